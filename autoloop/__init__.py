@@ -1,0 +1,1 @@
+"""Compile plain Python and NumPy loops to JAX."""
