@@ -1,0 +1,30 @@
+"""Switching passes off by name, to find which one is at fault or what it gains."""
+
+import contextlib
+import contextvars
+import functools
+import os
+from collections.abc import Iterator
+
+_disabled: contextvars.ContextVar[frozenset[str]] = contextvars.ContextVar("disabled passes", default=frozenset())
+
+
+@contextlib.contextmanager
+def disabled(*names: str) -> Iterator[None]:
+    """Skip the named passes in whatever is compiled inside the block."""
+    token = _disabled.set(_disabled.get() | frozenset(names))
+    try:
+        yield
+    finally:
+        _disabled.reset(token)
+
+
+def skipped() -> frozenset[str]:
+    """The passes that `disabled` and AUTOLOOP_SKIP_PASSES switch off now."""
+    listed = os.environ.get("AUTOLOOP_SKIP_PASSES")
+    return _disabled.get() | _parse(listed) if listed else _disabled.get()
+
+
+@functools.cache
+def _parse(listed: str) -> frozenset[str]:
+    return frozenset(name.strip() for name in listed.split(",") if name.strip())
