@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -60,6 +61,12 @@ class Context:
             if name not in self._taken:
                 self._taken.add(name)
                 return name
+
+    def new_local(self, stem: str) -> str:
+        """A variable of the current function, which liveness treats like the user's own."""
+        name = self.fresh(stem)
+        self.scope = replace(self.scope, locals=self.scope.locals | {name})
+        return name
 
     def temporary(self, stem: str) -> str:
         name = self.fresh(stem)

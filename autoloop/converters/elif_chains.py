@@ -39,7 +39,7 @@ def _flat(first: gast.If, context: Context, depth: int) -> list[gast.AST]:
     links = [first]
     while _has_elif(links[-1]):
         links.append(links[-1].orelse[0])
-    unmatched = context.fresh("unmatched")
+    unmatched = context.new_local("unmatched")
     result = []
     for link in links[:-1]:
         flatten_elif_chains(link.body, context, depth)

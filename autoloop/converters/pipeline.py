@@ -88,11 +88,11 @@ def _convert_function(function: gast.FunctionDef, context: Context) -> None:
     context.scope = scope_of(function)
     Declarations(context).rewrite(function)
 
-    # Statements. The first two steps need the control flow as the user wrote it.
+    # Statements. `UnboundReads` and `completes` need the control flow as the user wrote it.
+    UnboundReads(context).rewrite(function)
     if context.native:
         keep_all_native(function.body)
     else:
-        UnboundReads(context).rewrite(function)
         falls_off = completes(function.body)
         flatten_elif_chains(function.body, context)
         if yields(*function.body):
