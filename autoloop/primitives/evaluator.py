@@ -1,0 +1,90 @@
+"""Runs a graph with `lax`. Each transformation overrides the part that it changes."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Container, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from jax import lax
+
+from autoloop.primitives.arrays import strong
+from autoloop.primitives.graph import Block, Branch, Graph, Loop, Node, Op, Value
+
+State = dict[Value, Any]
+
+
+class Env(ChainMap[Value, Any]):
+    """The arrays in scope. A block's scope ends with its trace."""
+
+    def __missing__(self, value: Value) -> Any:
+        return value.default()
+
+    def each(self, values: Iterable[Value]) -> list[Any]:
+        return [self[value] for value in values]
+
+    def state(self, values: Iterable[Value]) -> State:
+        return {value: self[value] for value in sorted(values)}
+
+
+class Evaluator:
+    def __init__(self, keep: Container[Value | Node] | None = None) -> None:
+        self.keep = keep
+
+    def keeps(self, item: Value | Node) -> bool:
+        return self.keep is None or item in self.keep
+
+    def call(self, graph: Graph, args: Sequence[Any]) -> Env:
+        env = Env(dict(zip(graph.inputs, args, strict=True)))
+        self.block(graph.body, env)
+        return env
+
+    def block(self, block: Block, env: Env) -> None:
+        for node in filter(self.keeps, block.nodes):
+            self.node(node, env)
+
+    def node(self, node: Node, env: Env) -> None:
+        if isinstance(node, Op):
+            self.op(node, env)
+        elif isinstance(node, Loop):
+            self.loop(node, env)
+        else:
+            self.branch(node, env)
+
+    def threaded(self, node: Loop | Branch) -> Sequence[Value]:
+        """Further variables that the node's blocks assign."""
+        return ()
+
+    def op(self, op: Op, env: Env) -> None:
+        env.update(zip(op.outs, op.apply(*env.each(op.ins))))
+
+    def enter(self, loop: Loop, env: Env) -> State:
+        state = {carry: strong(env[init]) for carry, init in zip(loop.carry, loop.init) if self.keeps(carry)}
+        return state | env.state(self.threaded(loop))
+
+    def step(self, loop: Loop, env: Env, state: State) -> State:
+        inner = env.new_child(dict(state))
+        self.block(loop.body, inner)
+        return {value: inner[loop.successor.get(value, value)] for value in state}
+
+    def leave(self, loop: Loop, env: Env, state: State) -> None:
+        outs = dict(zip(loop.carry, loop.outs))
+        env.update((outs.get(value, value), array) for value, array in state.items())
+
+    def loop(self, loop: Loop, env: Env) -> None:
+        step, state = partial(self.step, loop, env), self.enter(loop, env)
+        if loop.length is None:
+            state = lax.while_loop(lambda state: state[loop.control], step, state)
+        else:
+            state, _ = lax.scan(lambda state, _: (step(state), None), state, length=loop.length, unroll=loop.unroll)
+        self.leave(loop, env, state)
+
+    def branch(self, branch: Branch, env: Env) -> None:
+        def arm(block: Block) -> State:
+            inner = env.new_child()
+            self.block(block, inner)
+            results = {out: inner[result] for out, result in zip(branch.outs, block.results) if self.keeps(out)}
+            return results | inner.state(self.threaded(branch))
+
+        env.update(lax.switch(env[branch.control], [partial(arm, block) for block in branch.blocks]))
