@@ -1,0 +1,61 @@
+"""A rough estimate of running time on one CPU core, in cycles. It only has to rank two forms of the same loop."""
+
+import math
+from collections.abc import Iterable
+
+from autoloop.passes.ir import CUMULATIVE, LOOPS, SCATTERS, TRANSCENDENTAL, Op
+from autoloop.passes.ranges import Ranges
+
+VECTOR_LANES = 4
+VECTOR_SETUP = 8  # Elements' worth of time that an array operation takes to start.
+LOOP_STEP = 3
+UNKNOWN_STEPS = 10_000
+SLOW_ARITHMETIC = 4  # Division and square roots.
+TRANSCENDENTAL_CALL = 20
+IRREGULAR_ELEMENT = 2  # An element that vector instructions do not reach: gathered, transposed, or in a running sum.
+SCATTERED_ELEMENT = 8
+MATRIX_PRODUCT_SPEEDUP = 4  # Of a matrix product over a matrix-vector product, for each multiplication.
+
+
+def cost(ops: Iterable[Op]) -> float:
+    return sum(map(_cost, ops))
+
+
+def multiplications(dot: Op) -> int:
+    (contracted, _), _ = dot.attrs["dimension_numbers"]
+    return dot.output.size * math.prod(dot.inputs[0].shape[axis] for axis in contracted)
+
+
+def _cost(op: Op) -> float:
+    if op.name in LOOPS:
+        return _steps(op) * (LOOP_STEP + sum(cost(block.ops) for block in op.blocks))
+    if op.name == "cond":
+        return LOOP_STEP + sum(cost(branch.ops) for branch in op.blocks) / len(op.blocks)
+    if op.name in ("reshape", "broadcast", "iota", "optimization_barrier") or not op.outputs:
+        return 0
+    if op.name == "dot":
+        work = multiplications(op)
+        reuses_both = work >= MATRIX_PRODUCT_SPEEDUP * max(value.size for value in op.inputs)
+        return _vectorised(work) / (MATRIX_PRODUCT_SPEEDUP if reuses_both else 1)
+    if op.name in SCATTERS:
+        return SCATTERED_ELEMENT * op.inputs[2].size
+    if op.name in ("read", "write"):
+        part = op.output if op.name == "read" else op.inputs[1]
+        is_column = part.size > 1 and part.shape[-1] == 1 and op.inputs[0].shape[-1] > 1
+        return IRREGULAR_ELEMENT * part.size if is_column else _vectorised(part.size)
+    size = op.output.size if op.name in ("gather", "slice") else max(value.size for value in op.inputs + op.outputs)
+    if op.name in ("gather", "slice", "transpose", "concatenate", "pad", "argmax", "argmin") or op.name in CUMULATIVE:
+        return IRREGULAR_ELEMENT * size
+    if op.name in TRANSCENDENTAL or op.name in ("sort", "opaque"):
+        return TRANSCENDENTAL_CALL * _vectorised(size)
+    return _vectorised(size) * (SLOW_ARITHMETIC if op.name in ("div", "rem", "sqrt", "rsqrt") else 1)
+
+
+def _vectorised(size: int) -> float:
+    return min(size, VECTOR_SETUP + size / VECTOR_LANES)
+
+
+def _steps(loop: Op) -> float:
+    if loop.steps is not None:
+        return loop.steps
+    return Ranges().bounds(loop.inputs[-1])[1] / 2 if loop.name == "for" else UNKNOWN_STEPS

@@ -1,0 +1,144 @@
+"""The order of the passes."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax.extend.core import ClosedJaxpr
+
+from autoloop.passes.counted import count_loops
+from autoloop.passes.dead_code import remove_dead_code
+from autoloop.passes.division import hide_constant_divisors, keep_division
+from autoloop.passes.fold import fold
+from autoloop.passes.forward import forward
+from autoloop.passes.from_jaxpr import from_jaxpr
+from autoloop.passes.guards import guard_updates
+from autoloop.passes.hoist import hoist
+from autoloop.passes.in_place import update_in_place
+from autoloop.passes.ir import Block, walk
+from autoloop.passes.kernels import form_kernels
+from autoloop.passes.notes import Note
+from autoloop.passes.products import form_products
+from autoloop.passes.reductions import stream_reductions
+from autoloop.passes.selects import use_selects
+from autoloop.passes.share import share
+from autoloop.passes.stack_outputs import stack_outputs
+from autoloop.passes.swaps import pair_swaps
+from autoloop.passes.switches import skipped
+from autoloop.passes.to_jaxpr import to_jaxpr
+from autoloop.passes.unroll import unroll
+from autoloop.passes.vectorise import vectorise
+
+PASSES: dict[str, Callable[..., Any]] = {
+    "fold": fold,
+    "share": share,
+    "forward": forward,
+    "dead_code": remove_dead_code,
+    "hoist": hoist,
+    "stack_outputs": stack_outputs,
+    "counted": count_loops,
+    "unroll": unroll,
+    "selects": use_selects,
+    "vectorise": vectorise,
+    "guards": guard_updates,
+    "swaps": pair_swaps,
+    "products": form_products,
+    "kernels": form_kernels,
+    "reductions": stream_reductions,
+    "in_place": update_in_place,
+}
+
+
+def prune(closed: ClosedJaxpr, used_outputs: Sequence[bool], *, effects: bool = True) -> tuple[ClosedJaxpr, list[bool]]:
+    """Keep the used outputs and what they need. Also returns which inputs that is; the result takes only those.
+
+    With `effects=False`, an operation with an effect is kept only if its result is needed.
+    """
+    block = from_jaxpr(closed)
+    with _precision(block):
+        block.results = _marked(block.results, used_outputs)
+        live = remove_dead_code(block, effects=effects)
+        used_inputs = [param in live for param in block.params]
+        block.params = _marked(block.params, used_inputs)
+        avals = _marked(closed.in_avals, used_inputs), _marked(closed.out_avals, used_outputs)
+        return to_jaxpr(block, *avals), used_inputs
+
+
+def simplify(closed: ClosedJaxpr) -> ClosedJaxpr:
+    """The same function with less work in it, still ordinary `lax` that can be differentiated and batched."""
+    if _is_distributed(closed):
+        return closed
+    block = from_jaxpr(closed)
+    with _precision(block):
+        _clean(block)
+        _run("hoist", block, differentiable=True)
+        _run("stack_outputs", block)
+        _clean(block)
+        hide_constant_divisors(block)
+        return to_jaxpr(block, closed.in_avals, closed.out_avals)
+
+
+def optimise(closed: ClosedJaxpr, *, platform: str | None = None, notes: list[Note] | None = None) -> ClosedJaxpr:
+    """The same function in its fastest form for `platform`, to be lowered and not transformed again.
+
+    A `Note` is appended to `notes` for each loop that is vectorised, unrolled or made one kernel.
+    """
+    if _is_distributed(closed):
+        return closed
+    platform = platform or jax.default_backend()
+    notes = [] if notes is None else notes
+    block = from_jaxpr(closed, final=True)
+    with _precision(block):
+        _clean(block)
+        _run("hoist", block)
+        _run("counted", block)
+        _clean(block)
+        _run("unroll", block, notes)
+        _run("selects", block, platform)
+        _clean(block)
+        _run("hoist", block)
+        _run("vectorise", block, platform, notes)
+        _run("swaps", block)
+        _run("products", block)
+        _clean(block)
+        _run("hoist", block)
+        _run("guards", block, platform)
+        _run("forward", block)
+        keep_division(block)
+        _run("dead_code", block)
+        if platform == "cpu":
+            _run("kernels", block, notes)
+            _run("reductions", block)
+        _run("in_place", block, platform)
+        return to_jaxpr(block, closed.in_avals, closed.out_avals)
+
+
+def _run(name: str, block: Block, *arguments: Any, **options: Any) -> None:
+    if name not in skipped():
+        PASSES[name](block, *arguments, **options)
+
+
+def _clean(block: Block) -> None:
+    # Folding a check away leaves its error code unchanged, and forwarding that lets the next checks fold.
+    for name in ("fold", "forward", "share", "dead_code", "fold", "forward", "dead_code"):
+        _run(name, block)
+
+
+def _marked(items: Sequence[Any], marks: Sequence[bool]) -> list[Any]:
+    return [item for item, mark in zip(items, marks, strict=True) if mark]
+
+
+def _precision(block: Block) -> contextlib.AbstractContextManager:
+    """A program traced in 64 bits has to be traced back in 64 bits, wherever we are called from."""
+    values = [*block.params, *block.results, *(value for op in walk(block.ops) for value in op.inputs + op.outputs)]
+    dtypes = {value.dtype for value in values if value.kind != "?"}
+    narrowed = any(jax.dtypes.canonicalize_dtype(dtype) != dtype for dtype in dtypes)
+    return jax.enable_x64(True) if narrowed else contextlib.nullcontext()
+
+
+def _is_distributed(closed: ClosedJaxpr) -> bool:
+    """The passes know nothing of meshes and named axes, which are part of such a program's types."""
+    meshes = [aval.sharding.mesh for aval in closed.in_avals if isinstance(aval, jax.core.ShapedArray)]
+    has_axes = any(type(effect).__name__ == "NamedAxisEffect" for effect in closed.effects)
+    return has_axes or any(mesh.explicit_axes or mesh.manual_axes for mesh in meshes)
