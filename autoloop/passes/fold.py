@@ -136,6 +136,8 @@ def _identity(op: Op, out: Builder) -> Value | None:
         return _select(op, out)
     if op.name == "not" and (inner := op.inputs[0].made_by("not")):
         return inner.inputs[0]
+    if op.name == "sub" and result.kind == "i" and op.inputs[1].constant is not None:
+        return out.apply("add", op.inputs[0], out.apply("neg", op.inputs[1]))
     if op.name not in ("add", "sub", "mul", "and", "or") or result.kind == "c":
         return None
     for kept, other in [op.inputs] if op.name == "sub" else [op.inputs, op.inputs[::-1]]:
