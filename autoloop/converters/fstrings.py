@@ -17,7 +17,7 @@ class FStrings(Rewriter):
     def visit_JoinedStr(self, node: gast.AST) -> gast.AST:
         values = getattr(node, "values", [node])  # A spec may be a bare constant.
         if all(isinstance(value, gast.Constant) for value in values):
-            return constant("".join(value.value for value in values))
+            return node
         last_effect = max((i for i, value in enumerate(values) if self.may_have_effects(value)), default=0)
         parts = []
         for position, value in enumerate(values):

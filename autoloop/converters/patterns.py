@@ -87,7 +87,10 @@ class Patterns(Rewriter):
         """The call that splits `value` into parts, and the pattern for each part."""
         call, parts = self.context.call, pattern.patterns
         if isinstance(pattern, gast.MatchSequence):
-            star = [constant(position) for position, part in enumerate(parts) if isinstance(part, gast.MatchStar)]
+            star = []
+            for position, part in enumerate(parts):
+                if isinstance(part, gast.MatchStar):
+                    star = [constant(position), constant(part.name is not None)]
             return call("match_sequence", value, constant(len(parts)), *star), parts
         if isinstance(pattern, gast.MatchMapping):
             rest = [gast.MatchAs(None, pattern.rest)] if pattern.rest else []

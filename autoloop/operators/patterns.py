@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from autoloop.operators.access import get_attr
+from autoloop.operators.access import get_attr, get_item
 from autoloop.operators.calls import call
 from autoloop.operators.overloading import overloadable
 from autoloop.operators.variables import unpack
@@ -18,12 +18,17 @@ _ABSENT = object()
 
 
 @overloadable
-def match_sequence(subject: Any, count: int, star: int | None = None) -> tuple[Any, ...] | None:
+def match_sequence(subject: Any, count: int, star: int | None = None, rest: bool = True) -> tuple[Any, ...] | None:
+    """The part at position `star` is a list of the surplus, or None unless `rest`: `*_` copies nothing."""
     if not call(isinstance, subject, Sequence) or call(isinstance, subject, (str, bytes, bytearray)):
         return None
     length = call(len, subject)
     fits = length == count if star is None else length >= count - 1
-    return tuple(unpack(subject, count, star)) if fits else None
+    if not fits:
+        return None
+    if count and (star is None or rest):
+        return tuple(unpack(subject, count, star))
+    return tuple(None if i == star else get_item(subject, i if i < star else length - count + i) for i in range(count))
 
 
 @overloadable
@@ -51,16 +56,18 @@ def match_class(subject: Any, cls: Any, positional: int, *keywords: str) -> tupl
         return None
     itself = not hasattr(cls, "__match_args__") and issubclass(cls, _MATCH_THEMSELVES)
     fields: tuple[str | None, ...] = (None,) if itself else getattr(cls, "__match_args__", ())
+    if positional and type(fields) is not tuple:
+        raise TypeError(f"{cls.__name__}.__match_args__ must be a tuple (got {type(fields).__name__})")
     if positional > len(fields):
         accepted = f"{len(fields)} positional sub-pattern{'' if len(fields) == 1 else 's'}"
         raise TypeError(f"{cls.__name__}() accepts {accepted} ({positional} given)")
-    names = (*fields[:positional], *keywords)
+    names = (*fields[:positional], *keywords) if positional else keywords
     parts = []
     for position, name in enumerate(names):
         if name in names[:position]:
             raise TypeError(f"{cls.__name__}() got multiple sub-patterns for attribute {name!r}")
         try:
-            parts.append(subject if name is None else get_attr(subject, name))
+            parts.append(subject if itself and name is None else get_attr(subject, name))
         except AttributeError:
             return None
     return tuple(parts)

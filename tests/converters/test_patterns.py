@@ -57,3 +57,12 @@ def test_patterns(agrees, subject):
 
 def test_a_literal_pattern_is_a_plain_comparison():
     assert "subject_2 == 0" in to_code(describe)
+
+
+def test_a_wildcard_star_does_not_iterate(agrees):
+    def fn():
+        match range(10**15):
+            case [first, *_, last]:
+                return first, last
+
+    agrees(fn)
