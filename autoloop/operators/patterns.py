@@ -26,8 +26,8 @@ def match_sequence(subject: Any, count: int, star: int | None = None, rest: bool
     fits = length == count if star is None else length >= count - 1
     if not fits:
         return None
-    if count and (star is None or rest):
-        return tuple(unpack(subject, count, star))
+    if star is None or rest:
+        return tuple(unpack(subject, count, star)) if count else ()
     return tuple(None if i == star else get_item(subject, i if i < star else length - count + i) for i in range(count))
 
 
