@@ -159,18 +159,21 @@ def replaced(items: Sequence[Any], position: int, *new: Any) -> list[Any]:
     return [*items[:position], *new, *items[position + 1 :]]
 
 
-def rewrite(block: Block, rule: Rule, *, again: bool = False) -> None:
-    """Offer every operation to the rule, inner blocks first. With `again`, also those that the rule makes."""
+def rewrite(block: Block, rule: Rule, *, again: bool = False, kernels: bool = True) -> None:
+    """Offer every operation to the rule, inner blocks first.
+
+    With `again`, also those that the rule makes. Without `kernels`, none inside a kernel.
+    """
     mapping: dict[Value, Value] = {}
 
-    def visit(block: Block, depth: int) -> None:
+    def visit(block: Block, depth: int, offers: bool) -> None:
         out = Builder(rule if again else None, depth)
         for op in block.ops:
             op.inputs = [mapping.get(value, value) for value in op.inputs]
             for inner in op.blocks:
-                visit(inner, depth + ("carries" in op.attrs))
+                visit(inner, depth + ("carries" in op.attrs), offers and (kernels or not op.kernel))
             outputs = list(op.outputs)
-            replacement = rule(op, out)
+            replacement = rule(op, out) if offers else None
             if replacement is None:
                 out.ops.append(op)
             else:
@@ -178,4 +181,4 @@ def rewrite(block: Block, rule: Rule, *, again: bool = False) -> None:
         block.ops = out.ops
         block.results = [mapping.get(value, value) for value in block.results]
 
-    visit(block, 0)
+    visit(block, 0, True)

@@ -138,6 +138,8 @@ def _identity(op: Op, out: Builder) -> Value | None:
         return inner.inputs[0]
     if op.name == "sub" and result.kind == "i" and op.inputs[1].constant is not None:
         return out.apply("add", op.inputs[0], out.apply("neg", op.inputs[1]))
+    if op.name == "mul" and (product := _masked_product(op, out)):
+        return product
     if op.name not in ("add", "sub", "mul", "and", "or") or result.kind == "c":
         return None
     for kept, other in [op.inputs] if op.name == "sub" else [op.inputs, op.inputs[::-1]]:
@@ -151,6 +153,30 @@ def _identity(op: Op, out: Builder) -> Value | None:
         if (op.name == "mul" and number == 1) or (op.name in ("add", "sub") and is_zero):
             return out.expand(kept, result.shape)
     return None
+
+
+def _masked_product(op: Op, out: Builder) -> Value | None:
+    """Factors that are zero outside the same mask need it only once."""
+    masks, factors = [], []
+    for value in op.inputs:
+        spread = value.made_by("broadcast")
+        choice = (spread.inputs[0] if spread else value).made_by("select_n")
+        zero = uniform(choice.inputs[1]) if choice else None
+        if not choice or choice.inputs[0].kind != "b" or zero is None or zero.tobytes().strip(b"\0"):
+            return None
+        if not value.shape or value.shape != op.output.shape:
+            return None
+        axes = spread.attrs["axes"] if spread else range(value.ndim)
+        mask, mask_axes = choice.inputs[0], [*axes][: choice.inputs[0].ndim]
+        if repeat := mask.made_by("broadcast"):
+            mask, mask_axes = repeat.inputs[0], [axes[axis] for axis in repeat.attrs["axes"]]
+        masks.append((mask, mask_axes))
+        factors.append((choice.inputs[2], axes))
+    if masks[0] != masks[1]:
+        return None
+    shape = op.output.shape
+    product = out.remake(op, [out.broadcast(factor, shape, axes) for factor, axes in factors], shape)
+    return out.select(out.broadcast(mask, shape, mask_axes), scalar(0, product.dtype), product)
 
 
 def _select(op: Op, out: Builder) -> Value | None:
@@ -237,7 +263,7 @@ def _rearrangement(op: Op, out: Builder) -> Value | None:
     match op.name, inner.name:
         case "reshape", "reshape":
             return out.reshape(deeper, shape)
-        case "reshape", "broadcast" if (axes := _moved_axes(source.shape, shape)) is not None:
+        case "reshape", "broadcast" if (axes := moved_axes(source.shape, shape)) is not None:
             kept = [(size, axis) for size, axis in zip(deeper.shape, inner.attrs["axes"]) if size != 1]
             squeezed = out.reshape(deeper, [size for size, _ in kept])
             return out.broadcast(squeezed, shape, [axes[axis] for _, axis in kept])
@@ -245,7 +271,7 @@ def _rearrangement(op: Op, out: Builder) -> Value | None:
             return out.expand(deeper, shape)
         case "broadcast", "broadcast":
             return out.broadcast(deeper, shape, [op.attrs["axes"][axis] for axis in inner.attrs["axes"]])
-        case "broadcast", "reshape" if (axes := _moved_axes(deeper.shape, source.shape)) is not None:
+        case "broadcast", "reshape" if (axes := moved_axes(deeper.shape, source.shape)) is not None:
             if len(axes) == deeper.ndim:
                 return out.broadcast(deeper, shape, [op.attrs["axes"][axis] for axis in axes.values()])
         case "transpose", "transpose":
@@ -266,7 +292,7 @@ def _long_axes(axes: Sequence[int], value: Value) -> list[int]:
     return [axis for axis in axes if value.shape[axis] != 1]
 
 
-def _moved_axes(before: tuple[int, ...], after: tuple[int, ...]) -> dict[int, int] | None:
+def moved_axes(before: tuple[int, ...], after: tuple[int, ...]) -> dict[int, int] | None:
     """Where each axis goes, if a reshape only adds and removes axes of length one."""
     old, new = ([axis for axis, size in enumerate(shape) if size != 1] for shape in (before, after))
     return dict(zip(old, new)) if [before[axis] for axis in old] == [after[axis] for axis in new] else None

@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, primitives
 
 from autoloop.passes.builder import Builder, replaced
 from autoloop.passes.ir import PURE, Block, Op, Value, scalar
@@ -74,11 +74,12 @@ class _Reader:
                 return self.inline(callee, inputs, out)
             if (op := self.control_flow(eqn, inputs, outputs)) is not None:
                 return out.push(op)
-            if not eqn.effects and all(value.kind != "?" for value in (*inputs, *outputs)):
+            if _is_lax(eqn.primitive) and all(value.kind != "?" for value in (*inputs, *outputs)):
                 if (results := _respell(name, eqn.params, inputs, outputs, out)) is not None:
                     return results
-                if name == "dot_general" or (name in PURE and _is_lax(eqn.primitive)):
-                    name = name.removesuffix("_general")
+                name = name.removesuffix("_general")
+                resizes = name == "bitcast_convert_type" and inputs[0].shape != outputs[0].shape
+                if name in PURE and not resizes:
                     return out.push(Op(name, inputs, outputs, dict(eqn.params), primitive=eqn.primitive))
         return out.push(Op("opaque", inputs, outputs, {"equation": eqn}))
 
@@ -115,7 +116,8 @@ class _Reader:
 
 def _is_lax(primitive: Any) -> bool:
     """Whether this is JAX's own primitive, and not somebody else's of the same name."""
-    return getattr(jax.lax, primitive.name.replace("-", "_") + "_p", None) is primitive
+    name = "add_jaxvals_p" if primitive.name == "add_any" else primitive.name.replace("-", "_") + "_p"
+    return any(getattr(module, name, None) is primitive for module in (jax.lax, primitives))
 
 
 def _respell(
@@ -151,6 +153,16 @@ def _respell(
         case "stack":
             axis = params["axis"]
             return [out.concatenate([out.reshape(part, replaced(shape, axis, 1)) for part in inputs], axis)]
+        case "split" | "unstack":
+            parts, start, axis = [], 0, params["axis"]
+            for output in outputs:
+                size = output.shape[axis] if name == "split" else 1
+                part = out.read(
+                    inputs[0], replaced([0] * inputs[0].ndim, axis, start), replaced(inputs[0].shape, axis, size)
+                )
+                parts.append(out.reshape(part, output.shape))
+                start += size
+            return parts
         case "tile":
             pairs = [size for pair in zip(params["reps"], inputs[0].shape) for size in pair]
             return [out.reshape(out.broadcast(inputs[0], pairs, range(1, len(pairs), 2)), shape)]

@@ -41,7 +41,7 @@ def update_in_place(block: Block, platform: str, *, repeats: bool = False) -> No
             update_in_place(inner, platform, repeats=repeats or op.name in LOOPS)
 
 
-def _overwritten(op: Op) -> list[Value]:
+def overwritten(op: Op) -> list[Value]:
     """The arrays whose memory the operation would like to reuse."""
     if op.name == "write" or op.name in SCATTERS:
         arrays = op.inputs[:1]
@@ -70,7 +70,7 @@ def _read_first(block: Block) -> None:
     waiting: set[Value] = set()
     until = 0
     for time, op in enumerate(block.ops):
-        later = [last for array in _overwritten(op) if time < (last := last_use.get(array, 0)) < len(block.ops)]
+        later = [last for array in overwritten(op) if time < (last := last_use.get(array, 0)) < len(block.ops)]
         waits = bool(later) or not waiting.isdisjoint(operands(op))
         if waits and not has_effects(op):
             until = max([until, *later])
@@ -100,7 +100,7 @@ class _Fences:
     def place(self) -> None:
         # An array that is still needed after its update has to be copied whatever we do.
         doomed = [
-            [array for array in _overwritten(op) if self.last_use.get(array) == time]
+            [array for array in overwritten(op) if self.last_use.get(array) == time]
             for time, op in enumerate(self.block.ops)
         ]
         watched = {array for arrays in doomed for array in arrays}

@@ -41,7 +41,7 @@ ELEMENTWISE = (
     | _names(
         "add sub mul div rem neg abs sign max min clamp and or xor not select_n convert floor ceil round sqrt rsqrt "
         "square integer_pow is_finite nextafter real imag complex conj shift_left shift_right_logical "
-        "shift_right_arithmetic population_count clz mulhi stop_gradient"
+        "shift_right_arithmetic population_count clz mulhi stop_gradient bitcast_convert_type one_minus_square"
     )
 )
 REDUCTION_OF = {"add": "reduce_sum", "mul": "reduce_prod"} | {
@@ -280,7 +280,9 @@ def dependents(block: Block, seeds: Iterable[Value]) -> set[Value]:
                 found.update(op.outputs)
 
     def visit_loop(loop: Op) -> None:
-        reached = {position for position, value in enumerate(loop.inputs) if value in found}
+        # Starting from what an earlier visit found keeps a deep nest from taking exponential time.
+        pairs = enumerate(zip(loop.inputs, loop.body.params))
+        reached = {position for position, (value, param) in pairs if value in found or param in found}
         while True:
             for inner in loop.blocks:
                 found.update(inner.params[position] for position in reached)

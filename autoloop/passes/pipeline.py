@@ -16,19 +16,23 @@ from autoloop.passes.from_jaxpr import from_jaxpr
 from autoloop.passes.guards import guard_updates
 from autoloop.passes.hoist import hoist
 from autoloop.passes.in_place import update_in_place
-from autoloop.passes.ir import Block, walk
+from autoloop.passes.ir import Block, Op, walk
 from autoloop.passes.kernels import form_kernels
 from autoloop.passes.notes import Note
-from autoloop.passes.products import form_products
+from autoloop.passes.products import expand_products, form_products
 from autoloop.passes.reductions import stream_reductions
 from autoloop.passes.selects import use_selects
 from autoloop.passes.share import share
 from autoloop.passes.stack_outputs import stack_outputs
 from autoloop.passes.swaps import pair_swaps
 from autoloop.passes.switches import skipped
+from autoloop.passes.threads import use_threads
 from autoloop.passes.to_jaxpr import to_jaxpr
 from autoloop.passes.unroll import unroll
 from autoloop.passes.vectorise import vectorise
+from autoloop.passes.windows import trim_windows
+
+MAX_CLEANING_ROUNDS = 3
 
 PASSES: dict[str, Callable[..., Any]] = {
     "fold": fold,
@@ -44,8 +48,11 @@ PASSES: dict[str, Callable[..., Any]] = {
     "guards": guard_updates,
     "swaps": pair_swaps,
     "products": form_products,
+    "short_products": expand_products,
+    "windows": trim_windows,
     "kernels": form_kernels,
     "reductions": stream_reductions,
+    "threads": use_threads,
     "in_place": update_in_place,
 }
 
@@ -70,11 +77,12 @@ def simplify(closed: ClosedJaxpr) -> ClosedJaxpr:
     if _is_distributed(closed):
         return closed
     block = from_jaxpr(closed)
+    run = _Runner(block)
     with _precision(block):
-        _clean(block)
-        _run("hoist", block, differentiable=True)
-        _run("stack_outputs", block)
-        _clean(block)
+        run.clean()
+        run("hoist", differentiable=True)
+        run("stack_outputs")
+        run.clean()
         hide_constant_divisors(block)
         return to_jaxpr(block, closed.in_avals, closed.out_avals)
 
@@ -89,40 +97,56 @@ def optimise(closed: ClosedJaxpr, *, platform: str | None = None, notes: list[No
     platform = platform or jax.default_backend()
     notes = [] if notes is None else notes
     block = from_jaxpr(closed, final=True)
+    run = _Runner(block)
     with _precision(block):
-        _clean(block)
-        _run("hoist", block)
-        _run("counted", block)
-        _clean(block)
-        _run("unroll", block, notes)
-        _run("selects", block, platform)
-        _clean(block)
-        _run("hoist", block)
-        _run("vectorise", block, platform, notes)
-        _run("swaps", block)
-        _run("products", block)
-        _clean(block)
-        _run("hoist", block)
-        _run("guards", block, platform)
-        _run("forward", block)
-        keep_division(block)
-        _run("dead_code", block)
+        run.clean()
+        run("hoist")
+        run("counted")
+        run.clean()
+        run("unroll", notes)
+        run("selects", platform)
+        run.clean()
+        run("hoist")
+        run("vectorise", platform, notes)
+        run("swaps")
+        run("products")
         if platform == "cpu":
-            _run("kernels", block, notes)
-            _run("reductions", block)
-        _run("in_place", block, platform)
+            run("short_products")
+            run.clean()
+            run("windows")
+        run.clean()
+        run("hoist")
+        run("guards", platform)
+        run("forward")
+        keep_division(block)
+        run("dead_code")
+        if platform == "cpu":
+            run("kernels", notes)
+            run("reductions")
+            run("threads")
+        run("in_place", platform)
         return to_jaxpr(block, closed.in_avals, closed.out_avals)
 
 
-def _run(name: str, block: Block, *arguments: Any, **options: Any) -> None:
-    if name not in skipped():
-        PASSES[name](block, *arguments, **options)
+class _Runner:
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        self.skipped = skipped()
+        self.cleaned: list[tuple[Op, int]] = []
 
+    def __call__(self, name: str, *arguments: Any, **options: Any) -> None:
+        if name not in self.skipped:
+            PASSES[name](self.block, *arguments, **options)
 
-def _clean(block: Block) -> None:
-    # Folding a check away leaves its error code unchanged, and forwarding that lets the next checks fold.
-    for name in ("fold", "forward", "share", "dead_code", "fold", "forward", "dead_code"):
-        _run(name, block)
+    def clean(self) -> None:
+        """Each of these gives the others work: a folded check leaves its error code unchanged, and so on."""
+        for _ in range(MAX_CLEANING_ROUNDS):
+            state = [(op, len(op.outputs)) for op in walk(self.block.ops)]
+            if state == self.cleaned:
+                return
+            self.cleaned = state
+            for name in ("fold", "forward", "share", "dead_code"):
+                self(name)
 
 
 def _marked(items: Sequence[Any], marks: Sequence[bool]) -> list[Any]:

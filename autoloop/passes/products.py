@@ -1,11 +1,12 @@
 """Sums of products: to a matrix product where that saves memory traffic, and back where XLA's `dot` is the slower."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from autoloop.passes.builder import Builder, rewrite
 from autoloop.passes.cost import multiplications
-from autoloop.passes.ir import Block, Op, Value
+from autoloop.passes.ir import ELEMENTWISE, TRANSCENDENTAL, Block, Op, Value, use_counts
 
 MIN_MULTIPLICATIONS = 512  # Below this a product is not worth a call to a library.
 
@@ -13,6 +14,27 @@ MIN_MULTIPLICATIONS = 512  # Below this a product is not worth a call to a libra
 def form_products(block: Block) -> None:
     """`sum(a[:, :, None] * b[None], axis=1)` becomes `a @ b`."""
     rewrite(block, _contract)
+
+
+def expand_products(block: Block) -> None:
+    """Inner products, and products of a vector with the rows of a matrix that would be stored just for them."""
+    uses = use_counts(block)
+
+    def rule(op: Op, out: Builder) -> Sequence[Value] | None:
+        if op.name != "dot" or not can_multiply_and_sum(op):
+            return None
+        by_rows = is_matrix_vector(op) and any(
+            value.ndim == 2 and axes[0] == 1 and is_temporary(value, uses)
+            for value, axes in zip(op.inputs, op.attrs["dimension_numbers"][0])
+        )
+        return [multiply_and_sum(op, out)] if by_rows or reuses_nothing(op) else None
+
+    rewrite(block, rule)
+
+
+def is_temporary(value: Value, uses: Counter[Value]) -> bool:
+    """Whether the value is cheap work for one user. Transcendental functions are worth XLA's threads."""
+    return value.op is not None and value.op.name in ELEMENTWISE - TRANSCENDENTAL and uses[value] <= 1
 
 
 def _contract(op: Op, out: Builder) -> Sequence[Value] | None:

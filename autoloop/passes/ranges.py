@@ -71,6 +71,7 @@ class Ranges:
 
     def __init__(self) -> None:
         self._forms: dict[Value, Affine] = {}
+        self._exact: dict[Value, Affine] = {}
         self._bounds: dict[Value, tuple[int, int]] = {}
         self._depth = 0
 
@@ -112,8 +113,10 @@ class Ranges:
 
     def exact(self, value: Value) -> Affine:
         """A form that equals the value, with no wrapping."""
-        form = self.form(value)
-        return form if self._fits(form, value) else Affine({value: 1})
+        if value not in self._exact:
+            form = self.form(value)
+            self._exact[value] = form if self._fits(form, value) else Affine({value: 1})
+        return self._exact[value]
 
     def bounds(self, value: Value) -> tuple[int, int]:
         return self.span(self.exact(value))

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 from autoloop.passes.builder import Builder, identity, rewrite
-from autoloop.passes.ir import ELEMENTWISE, REDUCTIONS, TRANSCENDENTAL, Block, Op, Value, use_counts
-from autoloop.passes.products import can_multiply_and_sum, is_matrix_vector, multiply_and_sum, reuses_nothing
+from autoloop.passes.ir import REDUCTIONS, Block, Op, Value, use_counts
+from autoloop.passes.products import is_temporary
 
 MAX_PLAIN_ELEMENTS = 32  # XLA leaves shorter reductions as they are.
 MAX_SINGLE_PRECISION_TERMS = 8192  # A running sum of more terms loses digits that XLA's tree of sums keeps.
@@ -14,26 +14,13 @@ MAX_SINGLE_PRECISION_TERMS = 8192  # A running sum of more terms loses digits th
 def stream_reductions(block: Block) -> None:
     uses = use_counts(block)
 
-    def is_temporary(value: Value) -> bool:
-        # Transcendental functions take long enough to be worth XLA's threads.
-        return value.op is not None and value.op.name in ELEMENTWISE - TRANSCENDENTAL and uses[value] <= 1
-
     def rule(op: Op, out: Builder) -> Sequence[Value] | None:
-        if op.name == "dot" and can_multiply_and_sum(op):
-            (left_axes, right_axes), _ = op.attrs["dimension_numbers"]
-            by_rows = is_matrix_vector(op) and any(
-                value.ndim == 2 and axes[0] == 1 and is_temporary(value)
-                for value, axes in zip(op.inputs, (left_axes, right_axes))
-            )
-            if by_rows or reuses_nothing(op):
-                return [multiply_and_sum(op, out)]
-        elif op.name in REDUCTIONS and is_temporary(op.inputs[0]) and can_stream(op):
-            source = op.inputs[0]
-            if source.ndim - 1 in op.attrs["axes"] and source.shape[-1] > MAX_PLAIN_ELEMENTS:
-                return [streamed(op, out)]
-        return None
+        if op.name not in REDUCTIONS or not is_temporary(source := op.inputs[0], uses) or not can_stream(op):
+            return None
+        along_rows = source.ndim - 1 in op.attrs["axes"] and source.shape[-1] > MAX_PLAIN_ELEMENTS
+        return [streamed(op, out)] if along_rows else None
 
-    rewrite(block, rule, again=True)
+    rewrite(block, rule)
 
 
 def can_stream(op: Op) -> bool:
