@@ -92,7 +92,12 @@ class _Fences:
         self.block, self.platform = block, platform
         self.operands = [operands(op) for op in block.ops]
         self.last_use = _last_uses(block)
-        self.is_read = {value for op in block.ops if op.name in PURE for value in op.inputs[op.name == "write" :]}
+        self.is_read = {
+            value
+            for op in block.ops
+            if op.name in PURE
+            for value in op.inputs[op.name == "write" or op.name in SCATTERS :]
+        }
         self.out = Builder()
         self.fenced: dict[Value, Value] = {}
         self.split: set[Value] = set()  # Arrays that XLA now knows under two names, before and after a fence.
@@ -122,7 +127,7 @@ class _Fences:
                         derived[array].append(value)
             substitute(Block([], [op], []), self.fenced)
             self.out.push(op)
-            if op.name == "write" and doomed[time] and op.output in self.is_read:
+            if not op.blocks and doomed[time] and op.output in self.is_read:
                 self.fence([op.output])
         self.block.ops = self.out.ops
         self.block.results = [self.fenced.get(value, value) for value in self.block.results]

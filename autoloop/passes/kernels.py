@@ -12,7 +12,7 @@ from autoloop.passes.builder import Builder, rewrite
 from autoloop.passes.cost import multiplications
 from autoloop.passes.ir import LOOPS, PURE, REDUCTIONS, SCATTERS, TRANSCENDENTAL, Block, Op, Value, walk
 from autoloop.passes.notes import Note
-from autoloop.passes.scatter_loops import can_loop, scatter_loop
+from autoloop.passes.scatters import can_loop, scatter_loop
 
 # A loop with an operation on more elements than this keeps XLA's threads.
 MAX_ELEMENTS = 1 << 18

@@ -21,6 +21,7 @@ from autoloop.passes.kernels import form_kernels
 from autoloop.passes.notes import Note
 from autoloop.passes.products import expand_products, form_products
 from autoloop.passes.reductions import stream_reductions
+from autoloop.passes.scatters import use_slices
 from autoloop.passes.selects import use_selects
 from autoloop.passes.share import share
 from autoloop.passes.stack_outputs import stack_outputs
@@ -41,6 +42,7 @@ PASSES: dict[str, Callable[..., Any]] = {
     "dead_code": remove_dead_code,
     "hoist": hoist,
     "stack_outputs": stack_outputs,
+    "slices": use_slices,
     "counted": count_loops,
     "unroll": unroll,
     "selects": use_selects,
@@ -99,6 +101,7 @@ def optimise(closed: ClosedJaxpr, *, platform: str | None = None, notes: list[No
     block = from_jaxpr(closed, final=True)
     run = _Runner(block)
     with _precision(block):
+        run("slices")
         run.clean()
         run("hoist")
         run("counted")
@@ -118,12 +121,14 @@ def optimise(closed: ClosedJaxpr, *, platform: str | None = None, notes: list[No
         run("hoist")
         run("guards", platform)
         run("forward")
-        keep_division(block)
         run("dead_code")
         if platform == "cpu":
             run("kernels", notes)
+            run("hoist")
             run("reductions")
             run("threads")
+        keep_division(block)
+        run("dead_code")
         run("in_place", platform)
         return to_jaxpr(block, closed.in_avals, closed.out_avals)
 

@@ -80,6 +80,19 @@ def test_swapped_arrays_end_in_the_right_places():
         checked.agrees(A, np.int64(n))
 
 
+def test_jax_indexing_becomes_slices():
+    def program(m):
+        def step(i, m):
+            m = m.at[i, 3].set(m[i - 1, 2]).at[i * 2].add(m[i, 3]).at[i, 1:4].max(0.5)
+            return m.at[i + 9, i].multiply(m.at[i * 2, 0].get(mode="fill", fill_value=2), mode="clip")
+
+        return lax.fori_loop(0, 30, step, m), lax.fori_loop(0, 30, lambda i, x: x.at[i].set(m[i, 0] * 2), m[0])
+
+    checked = Checked(program, floats(30, 30))
+    assert checked.copies_in_loops() == [] and len(loops(checked.jaxpr)) == 1
+    assert not any(eqn.primitive.name.startswith(("scatter", "gather")) for eqn in equations(checked.jaxpr))
+
+
 def test_a_sum_of_broadcast_products_is_a_dot():
     checked = Checked(lambda a, b: (a[:, :, :, None] * b[None]).sum((1, 2)), floats(9, 5, 6), floats(5, 6, 7))
     assert equations(checked.jaxpr, "dot_general") and not equations(checked.jaxpr, "mul")
