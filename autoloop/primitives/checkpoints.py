@@ -28,14 +28,18 @@ class Checkpoints(NamedTuple):
         """Keep the state at `position`, which follows the latest one kept, in place of the least useful one."""
         positions, levels = self.positions, self.levels
         free = positions == _FREE
-        outranked = jnp.any((positions[None, :] > positions[:, None]) & (levels[None, :] > levels[:, None]), axis=1)
         # First a free slot, then the latest that a later one outranks, and else the latest of all.
-        spare = jnp.any(free | outranked)
-        slot = _argmax(jnp.where(free, _PINNED, jnp.where(outranked | ~spare, positions, _FREE)))
+        spares = lax.cond(jnp.any(free), lambda: free, self._outranked)
+        spare = jnp.any(spares)
+        slot = _argmax(jnp.where(spares | ~spare, positions, _FREE - 1))
         level = jnp.where(position == 0, _PINNED, jnp.where(spare, np.int32(0), take(levels, slot) + 1))
         states = jax.tree.map(lambda rows, row: put(rows, row, slot), self.states, state)
         chosen = lax.iota(np.int32, len(positions)) == slot
         return Checkpoints(jnp.where(chosen, position, positions), jnp.where(chosen, level, levels), states)
+
+    def _outranked(self) -> jax.Array:
+        later = self.positions[None, :] > self.positions[:, None]
+        return jnp.any(later & (self.levels[None, :] > self.levels[:, None]), axis=1)
 
     def rewind(self, position: Any) -> tuple[Checkpoints, Any, Any]:
         """Forget what lies after `position`. Also returns the latest position left, and its state."""

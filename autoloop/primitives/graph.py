@@ -102,12 +102,8 @@ class Op:
 
     @property
     def is_view(self) -> bool:
-        if (
-            self.name not in _VIEWS
-            or len(self.ins) != 1
-            or (self.eqn.params.get("dimensions")
-            and self.name == "reshape")
-        ):
+        transposes = self.name == "reshape" and self.eqn.params["dimensions"] is not None
+        if self.name not in _VIEWS or transposes:
             return False
         return (self.ins[0].size, self.ins[0].dtype) == (self.outs[0].size, self.outs[0].dtype)
 

@@ -1,7 +1,7 @@
 """Calls from a running program back into Python.
 
 Outside a program these declare only JAX's unordered debugging effect, which every transformation and any number of
-devices accept. They are put in order when their program is lowered, by a token that never leaves it: a token that
+devices accept. They are put in order when their program is lowered, by a token that stays in the module: one that
 JAX passed from call to call would carry one call's failure into the next.
 """
 
@@ -36,9 +36,26 @@ def raise_if(
     failed: Any, make_error: Callable[..., BaseException], payload: Sequence[Any], results: Sequence[Any]
 ) -> list[jax.Array]:
     """Return `results`, but if `failed` holds in any row, fail with `make_error(*payload)` of the first such row."""
-    if failed is not False:
-        host_p.bind(failed, *map(_data, payload), fn=make_error, ordered=False, raises=True)
+    if failed is False:
+        return list(results)
+    bind = functools.partial(host_p.bind, fn=make_error, ordered=False, raises=True)
+    values = list(map(_data, payload))
+    bind(failed, *values)
+    if _in_eager_shard_map():
+        # There each operation is a computation of its own, and nothing would ever wait for this one.
+        try:
+            jax.effects_barrier()
+        except Exception:
+            bind(False, *values)  # a call that succeeds replaces the failed one as what a later barrier waits for
+            raise
     return list(results)
+
+
+def _in_eager_shard_map() -> bool:
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return False
+    probe: Any = lax.neg(np.int32(0))
+    return not isinstance(probe, jax.core.Tracer) or probe.to_concrete_value() is not None
 
 
 def _data(value: Any) -> Any:
@@ -110,7 +127,7 @@ def _is_wide(dtype: np.dtype) -> bool:
 def emit(
     devices: Devices, in_step: bool, when: Any, *values: Any, fn: Callable[..., Any], ordered: bool, raises: bool
 ) -> list[Any]:
-    """The call as JAX's own operations. Lower them with `with_token`.
+    """The call as JAX's own operations. Lower them with `lower_plainly`.
 
     `in_step` says that every device of a `shard_map` is sure to get here, so that a collective is safe.
     """
@@ -126,7 +143,7 @@ def emit(
     elif devices.partitioned and not manual:
         call = functools.partial(_fail_everywhere, fn, devices.mesh, arrays)
     else:
-        call = functools.partial(_send, fn, True, False, arrays)
+        call = functools.partial(_send, fn, True, not manual, arrays)
     lax.cond(wanted, call, lambda: None)
     return []
 
@@ -164,9 +181,11 @@ def _fail_everywhere(fn: Callable[..., Any], mesh: Any, arrays: Sequence[Any]) -
     jax.shard_map(fail, mesh=mesh, in_specs=jax.P(), out_specs=None, check_vma=False)(_first_row(arrays))
 
 
-def with_token(ctx: Any, function: Callable[..., Any], *args: Any) -> Any:
-    """Lower `function` on plain types, with a token of its own for the calls that `emit` orders."""
-    tokens = dict(mlir.TokenSet.create(list(_effects(True))).items()) | dict(ctx.tokens_in.items())
+def lower_plainly(ctx: Any, function: Callable[..., Any], args: Sequence[Any], has_calls: bool) -> Any:
+    """Lower `function` on plain types, with a token for the calls that `emit` orders."""
+    tokens = dict(ctx.tokens_in.items())
+    if has_calls:
+        tokens = dict.fromkeys(_effects(True), _latest_token()) | tokens
     avals = [jax.core.ShapedArray(aval.shape, aval.dtype, aval.weak_type) for aval in ctx.avals_in]
     inner = ctx.replace(avals_in=avals, tokens_in=mlir.TokenSet(tokens), tokens_out=None)
     results = mlir.lower_fun(function)(inner, *args)
@@ -174,12 +193,22 @@ def with_token(ctx: Any, function: Callable[..., Any], *args: Any) -> Any:
     return results
 
 
+def _latest_token() -> Any:
+    """Follow the calls that were lowered before these, so that two programs, or a print and an error, keep order."""
+    for operation in reversed(list(mlir.ir.InsertionPoint.current.block)):
+        for result in operation.results:
+            if result.type == mlir.token_type():
+                return result
+    [(_, token)] = mlir.TokenSet.create(list(_effects(True))).items()
+    return token
+
+
 def _lower(ctx: Any, *args: Any, **params: Any) -> Any:
     devices = Devices.of(ctx)
     in_step = bool(devices.manual) and not _inside_control_flow(ctx.module_context.module.operation)
     mesh = jax.sharding.get_abstract_mesh() if devices.manual else NO_MESH
     with jax.enable_x64(any(_is_wide(aval.dtype) for aval in ctx.avals_in)), jax.sharding.use_abstract_mesh(mesh):
-        return with_token(ctx, functools.partial(emit, devices, in_step, **params), *args)
+        return lower_plainly(ctx, functools.partial(emit, devices, in_step, **params), args, has_calls=True)
 
 
 def _inside_control_flow(operation: Any) -> bool:

@@ -21,7 +21,7 @@ def lower(ctx: Any, program: ClosedJaxpr, *args: Any) -> Any:
         if has_effects(program):
             program = _with_callbacks(program, devices)
         optimised = passes.optimise(program, platform=platforms[0] if len(platforms) == 1 else "any")
-        return host.with_token(ctx, jaxpr_as_fun(optimised), *args)
+        return host.lower_plainly(ctx, jaxpr_as_fun(optimised), args, has_calls=bool(program.effects))
 
 
 def _with_callbacks(program: ClosedJaxpr, devices: Devices) -> ClosedJaxpr:

@@ -84,12 +84,12 @@ class Pullbacks:
 def _rule(op: Op) -> Any:
     if op.name == "slice" and any(stride != 1 for stride in op.eqn.params["strides"] or ()):
         return None
-    if op.name == "scatter" and _may_collide(op):
-        # `_scatter` numbers the updates in their own dtype, which must count that far. `apply` has a function too.
-        if op.ins[2].size >= 2 ** jnp.finfo(op.ins[2].dtype).nmant:
+    if op.name == "scatter":
+        # `_scatter` numbers the updates in their own dtype, which must count that far.
+        too_many = _may_collide(op) and op.ins[2].size >= 2 ** jnp.finfo(op.ins[2].dtype).nmant
+        combine = op.eqn.params["update_jaxpr"]
+        if too_many or (combine is not None and combine.eqns):
             return None
-    if op.name == "scatter" and op.eqn.params["update_jaxpr"] is not None and op.eqn.params["update_jaxpr"].eqns:
-        return None
     return _RULES.get(op.name)
 
 

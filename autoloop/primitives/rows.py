@@ -23,9 +23,11 @@ from autoloop.primitives.flow import Flow
 from autoloop.primitives.graph import READS, WRITES, Block, Branch, Loop, Node, Op, Value
 from autoloop.primitives.host import host_p
 
-_LINEAR = READS | frozenset(
-    ["add", "add_any", "sub", "neg", "select_n", "reduce_sum", "reshape", "squeeze", "broadcast_in_dim", "transpose", "rev", "pad", "concatenate", "copy", "convert_element_type", "optimization_barrier"]
+_REARRANGING = frozenset(
+    {"reshape", "squeeze", "broadcast_in_dim", "transpose", "rev", "pad", "concatenate", "select_n"}
 )
+_PASSING = frozenset({"copy", "convert_element_type", "optimization_barrier"})
+_LINEAR = READS | _REARRANGING | _PASSING | {"add", "add_any", "sub", "neg", "reduce_sum"}
 _PRODUCTS = frozenset({"dot_general", "conv_general_dilated"})
 
 
@@ -198,9 +200,11 @@ class _Rows(Evaluator):
     def ragged_branch(self, branch: Branch, env: Env) -> None:
         """Run the arms in turn, each on the arrays that the one before it updated."""
         updated = self.batch.updated(branch)
+        # An outer mask relies on rows that take no arm keeping whatever all the arms update in place.
+        roots = {out: self.batch.flow.previous(out) for out in branch.outs}
         merged = {
-            out: self.rows(env, updated[out]) if out in updated else jnp.zeros(self.shape(out), out.dtype)
-            for out in branch.outs
+            out: lax.reshape(self.rows(env, root), self.shape(out)) if root else jnp.zeros(self.shape(out), out.dtype)
+            for out, root in roots.items()
         }
 
         def run(block: Block, live: Any, some: Any, merged: State) -> State:

@@ -18,10 +18,11 @@ from autoloop.primitives.flow import Flow, is_active
 from autoloop.primitives.graph import Block, Branch, Loop, Node, Op, Value
 from autoloop.primitives.pullbacks import Pullbacks
 
-_COSTLY = frozenset(
-    ["dot_general", "conv_general_dilated", "sort", "fft", "cholesky", "lu", "qr", "svd", "eig", "eigh", "triangular_solve", "custom_linear_solve", "pure_callback"]
-)
+_LINEAR_ALGEBRA = frozenset({"cholesky", "lu", "qr", "svd", "eig", "eigh", "triangular_solve", "custom_linear_solve"})
+_COSTLY = _LINEAR_ALGEBRA | {"dot_general", "conv_general_dilated", "sort", "fft", "pure_callback"}
 _LARGEST_TAPE = 256 << 20
+# So many rows of a tape or of checkpoints may take so many bytes. They are cleared in every call, used or not.
+_BUDGETS = (128, 16 << 20), (256, 2 << 20), (1024, 64 << 10)
 
 
 class Residual(Value):
@@ -157,7 +158,8 @@ class Plan:
             return set()
         for _, track in tracks:
             track.shape = (steps, *track.shape[1:])
-        slots = _rows(state, 64) if state <= 16 * record else max(8, min(64, (256 << 10) // state))
+        # For arrays updated in place that makes segments long, and a few checkpoints are enough.
+        slots = _rows(state, 128) if state <= 16 * record else max(8, min(64, (256 << 10) // state))
         states = {value: Residual((slots, *value.shape), value.dtype) for value in carried}
         positions, levels, count, last_steps, step = (Residual(s, np.int32) for s in [(slots,), (slots,), (), (), ()])
         self.segments[loop] = Segments(steps, slots, replay, states, positions, levels, count, last_steps, step)
@@ -169,6 +171,5 @@ def _is_cheap(op: Op) -> bool:
 
 
 def _rows(nbytes: int, most: int) -> int:
-    """How many rows of this size to keep: 16 if they are large, 64 within 4 MiB, and more within 64 KiB."""
-    nbytes = max(nbytes, 1)
-    return min(most, max(16, min(64, (4 << 20) // nbytes), (64 << 10) // nbytes))
+    """How many rows of this size to keep. Up to `steps * slots` steps, none is computed more than twice."""
+    return min(most, max(16, *(min(rows, budget // max(nbytes, 1)) for rows, budget in _BUDGETS)))

@@ -53,7 +53,8 @@ def is_wide(jaxpr: Jaxpr) -> bool:
 
 def precision(program: ClosedJaxpr | Jaxpr) -> contextlib.AbstractContextManager[Any]:
     """JAX may run a rule after the scope in which a 64-bit program was traced has ended."""
-    return jax.enable_x64(True) if is_wide(getattr(program, "jaxpr", program)) else contextlib.nullcontext()
+    jaxpr = program.jaxpr if isinstance(program, ClosedJaxpr) else program
+    return jax.enable_x64(True) if is_wide(jaxpr) else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

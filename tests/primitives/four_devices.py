@@ -50,6 +50,10 @@ check(auto, jax.shard_map(sweep, mesh=auto, in_specs=(P(), P("rows")), out_specs
 with jax.set_mesh(explicit):
     check(explicit, sweep)
 
+with pytest.raises(jax.errors.JaxRuntimeError, match=r"-0\.5 is negative"):
+    jax.shard_map(sweep, mesh=auto, in_specs=(P(), P("rows")), out_specs=P("rows"))(W, -X)
+jax.effects_barrier()
+
 # A result of replicated arguments alone is still known to be replicated.
 doubled = jax.shard_map(lambda w, x: grow(w, x[0])[2], mesh=auto, in_specs=(P(), P("rows")), out_specs=P())
 assert jax.jit(jax.grad(doubled))(W, X) == 2

@@ -2,6 +2,7 @@
 
 import gc
 import math
+import re
 import weakref
 
 import jax
@@ -52,6 +53,20 @@ def test_a_step_touches_only_its_own_elements(program, batched):
     jaxpr = jax.make_jaxpr(jax.grad(lambda x: function(x, n).sum()))(x).jaxpr
     assert not whole_array_work(jaxpr)
     assert max(var.aval.size for eqn in equations(jaxpr) for var in eqn.outvars) <= 16 * x.size
+
+
+def copies_in_steps(text):
+    """The copies of large arrays in the bodies of the compiled program's innermost loops."""
+    computations = dict(re.findall(r"^%(\S+) .*?\{\n(.*?)^\}", text, re.S | re.M))
+    bodies = [computations[name] for name in re.findall(r"body=%([\w.\-]+)", text)]
+    assert bodies
+    return [copy for body in bodies if " while(" not in body for copy in re.findall(rf".*{SIZE}\]\S* copy\(", body)]
+
+
+@pytest.mark.parametrize("program", [programs.recurrence, programs.banded_nest])
+def test_xla_copies_no_array_in_a_step(program):
+    gradient = jax.jit(jax.grad(lambda x, n: compiled(program)(x, n).sum()))
+    assert not copies_in_steps(gradient.lower(np.ones(SIZE), SIZE).compile().as_text())
 
 
 def test_an_invariant_is_saved_once():

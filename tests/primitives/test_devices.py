@@ -21,8 +21,9 @@ def test_a_batch_stays_sharded():
 
 
 def test_export_for_several_platforms():
-    pytest.importorskip("flatbuffers")
     function = jax.jit(jax.grad(lambda x, n: programs.compiled(programs.traced_recurrence)(x, n).sum()))
     args = np.linspace(0, 1, 8), 6
     exported = jax.export.export(function, platforms=["cpu", "cuda", "tpu"])(*args)
+    np.testing.assert_allclose(exported.call(*args), function(*args))
+    pytest.importorskip("flatbuffers")
     np.testing.assert_allclose(jax.export.deserialize(exported.serialize()).call(*args), function(*args))

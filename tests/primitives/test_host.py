@@ -49,6 +49,14 @@ def test_calls_happen_once_and_in_order(name):
     assert log == expected(3)
 
 
+def test_two_programs_and_an_error_keep_their_order():
+    log = []
+    function = logging_loop(log)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="negative"):
+        jax.block_until_ready(jax.jit(lambda x, n: (function(x, n), function(x, 1), checked(-x)))(0.5, 20))
+    assert log == expected(20) + expected(1)
+
+
 def test_replay_from_a_checkpoint_is_silent():
     log = []
     jax.block_until_ready(jax.grad(logging_loop(log))(0.5, 1100))
