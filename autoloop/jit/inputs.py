@@ -1,0 +1,162 @@
+"""What a call is given, as a hashable description and a flat list of numbers and arrays. This runs at every call."""
+
+from __future__ import annotations
+
+import functools
+import types
+from typing import Any
+
+import jax
+import numpy as np
+
+from autoloop.source import is_user_code
+from autoloop.staging import hidden_state, objects
+from autoloop.staging.objects import Pin
+from autoloop.tracing import limits
+from autoloop.values import raw as raws
+from autoloop.values.array import layout_of
+from autoloop.values.traced import Traced
+
+Spec = tuple[Any, ...]
+"""A tag, then what the trace may depend on."""
+
+SMALL_INT = 2**48
+"""Sums of ints below this need no overflow check. A larger argument compiles once more."""
+
+_LONG_LIST = 32
+_FUNCTIONS = (type, types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.sum), type(functools.cache(len)))
+_DESCRIPTORS = (staticmethod, classmethod, property, functools.cached_property)
+
+
+class TooDeep(Exception):
+    pass
+
+
+class Walk:
+    """`leaves` become the program's inputs. `originals` are the objects that have an identity to keep."""
+
+    __slots__ = ("has_jax", "leaves", "originals", "positions")
+
+    def __init__(self) -> None:
+        self.leaves: list[Any] = []
+        self.originals: list[Any] = []
+        self.positions: dict[int, int] = {}
+        self.has_jax = False
+
+    def copy(self) -> Walk:
+        twin = Walk()
+        twin.leaves, twin.originals, twin.positions = self.leaves.copy(), self.originals.copy(), self.positions.copy()
+        return twin
+
+    def spec(self, value: Any, static: bool = False, depth: int = 0) -> Spec:
+        """With `static`, Python and NumPy numbers are part of the description."""
+        cls = type(value)
+        if cls is np.ndarray:
+            if id(value) in self.positions:
+                return "again", self.positions[id(value)]
+            self._keep(value)
+            if not raws.is_supported(value.dtype):
+                return "opaque", cls
+            self.leaves.append(value)
+            return "array", value.shape, value.dtype, layout_of(value), value.flags.writeable
+        if not static and (cls is float or cls is complex or (cls is int and -(2**63) <= value < 2**63)):
+            self.leaves.append(value)
+            return "number", cls, cls is int and -SMALL_INT <= value <= SMALL_INT
+        if not static and isinstance(value, np.number) and raws.is_supported(value.dtype):
+            self.leaves.append(value)
+            return "number", cls, False
+        if objects.is_value(value):
+            return "same", Pin(value)
+        if id(value) in self.positions:
+            return "again", self.positions[id(value)]
+        if isinstance(value, (jax.Array, jax.ShapeDtypeStruct)):
+            self._keep(value)
+            self.leaves.append(value)
+            is_tracer = isinstance(value, jax.core.Tracer)
+            self.has_jax |= not is_tracer
+            return "jax", value.shape, value.dtype, getattr(value, "weak_type", False), is_tracer
+        if depth > limits.INPUT_DEPTH:
+            raise TooDeep
+        return self._object(value, static, depth + 1)
+
+    def _keep(self, value: Any) -> None:
+        self.positions[id(value)] = len(self.originals)
+        self.originals.append(value)
+
+    def _object(self, value: Any, static: bool, depth: int) -> Spec:
+        cls = type(value)
+        if cls is list and len(value) > _LONG_LIST and not static and (column := _as_column(value)) is not None:
+            self._keep(value)
+            self.leaves.append(column)
+            return "numbers", column.shape, column.dtype, type(value[0])
+        if _is_fixed(value):
+            return "same", Pin(value)
+        if cls is set:
+            self._keep(value)
+            return "set", tuple(map(Pin, value))
+        if (
+            not isinstance(value, (tuple, dict, list))
+            and jax.tree_util.is_tree_node(cls)
+            and cls not in objects.SEQUENCES
+        ):
+            return self._pytree(value, static, depth)
+        parts = objects.split(value)
+        if parts is None or hidden_state.has_hidden_state(
+            getattr(value, "__self__", None) if cls is types.MethodType else None
+        ):
+            self._keep(value)
+            return "opaque", cls
+        shape, fields = parts
+        if shape.is_mutable:
+            self._keep(value)
+        if cls is types.FunctionType:
+            # Defaults are constants of the function.
+            return (
+                "function",
+                shape,
+                (self.spec(fields[0], static, depth), *(self.spec(each, True, depth) for each in fields[1:])),
+            )
+        return "object", shape, tuple([self.spec(each, static, depth) for each in fields])
+
+    def _pytree(self, value: Any, static: bool, depth: int) -> Spec:
+        """Its class says which attributes are constants."""
+        self._keep(value)
+        children, structure = jax.tree.flatten(value, is_leaf=lambda node: node is not value)
+        return "pytree", structure, tuple([self.spec(each, static, depth) for each in children])
+
+
+def _as_column(entries: list[Any]) -> np.ndarray | None:
+    kinds = set(map(type, entries))
+    if len(kinds) != 1 or not kinds <= {bool, int, float, complex, np.float64, np.int64}:
+        return None
+    column = np.array(entries)
+    return column if column.dtype == np.dtype(kinds.pop()) else None
+
+
+def _is_fixed(value: Any) -> bool:
+    """Code and libraries, which are the same for as long as they are the same object."""
+    cls = type(value)
+    if cls is types.FunctionType:
+        return not is_user_code(value.__code__)
+    if cls is types.BuiltinMethodType:
+        owner = value.__self__
+        return not (objects.is_mutable(owner) or hidden_state.has_hidden_state(owner) or isinstance(owner, np.ndarray))
+    if isinstance(value, (Traced, types.ModuleType, *_FUNCTIONS, *_DESCRIPTORS)) or hasattr(cls, "_autoloop_function"):
+        return True
+    if value is objects.UNBOUND or isinstance(value, np.ndarray) or objects.split(value) is not None:
+        return value is objects.UNBOUND
+    if jax.tree_util.is_tree_node(cls):
+        return False
+    package = objects.package_of_class(cls)
+    if package == "numpy" and cls.__module__.endswith("index_tricks_impl"):
+        return True
+    return not hidden_state.has_hidden_state(value) and (
+        not callable(value) or package in (*objects.JAX_PACKAGES, "operator", "builtins", "typing")
+    )
+
+
+def fingerprint(leaf: Any) -> Any:
+    """Equal for equal contents."""
+    if isinstance(leaf, np.ndarray):
+        return leaf.tobytes()
+    return Pin(leaf)

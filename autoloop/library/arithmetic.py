@@ -1,0 +1,137 @@
+"""Python's operators on traced values: whose rules apply, and what `+=` does."""
+
+from __future__ import annotations
+
+import collections
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from autoloop.library import border, python_numbers, text, ufuncs
+from autoloop.library.python_numbers import python_operator
+from autoloop.staging import branches
+from autoloop.staging.choice import Choice
+from autoloop.staging.text import Text
+from autoloop.tracing import places
+from autoloop.tracing.context import current
+from autoloop.tracing.signals import refuse
+from autoloop.values import operands, windows
+from autoloop.values import raw as raws
+from autoloop.values.array import Array, adopt, result
+from autoloop.values.scalar import Scalar, is_number, kind_of
+from autoloop.values.traced import Kind, Traced, origins_of
+from autoloop.values.windows import Padded
+
+_SEQUENCES = (list, tuple, str, bytes, collections.deque)
+
+
+def operate(name: str, *values: Any) -> Any:
+    for k, value in enumerate(values):
+        if isinstance(value, Choice):
+            apply = python_operator(name)
+            pure = name in ("eq", "ne") and all(
+                map(_compares_safely, (*value.alternatives, *values[:k], *values[k + 1 :]))
+            )
+            return branches.for_each(value, lambda each, k=k: apply(*values[:k], each, *values[k + 1 :]), pure=pure)
+    if any(isinstance(value, Text) for value in values) or (name == "mod" and isinstance(values[0], str)):
+        return text.operate(name, *values)
+    if not all(is_number(value) or isinstance(value, (Array, np.ndarray, jax.Array)) for value in values):
+        if (outcome := _with_objects(name, values)) is not None:
+            return outcome
+    kind = max(map(kind_of, values))
+    if kind > Kind.NUMPY:
+        return _as_jax(name, values, kind)
+    if kind is Kind.PYTHON:
+        return python_numbers.unary(name, *values) if len(values) == 1 else python_numbers.binary(name, *values)
+    return ufuncs.apply(ufuncs.OPERATORS[name], values)
+
+
+def _compares_safely(value: Any) -> bool:
+    return value is None or is_number(value) or isinstance(value, str)
+
+
+def _with_objects(name: str, values: Sequence[Any]) -> Any:
+    """An operand is neither a number nor an array. `None` means that NumPy will read it as an array."""
+    ours, other = (
+        values if isinstance(values[0], (Scalar, Array)) else values[::-1] if len(values) == 2 else (None, values[0])
+    )
+    if isinstance(other, Traced) or not isinstance(ours, (Scalar, Array)):
+        next(
+            value for value in values if isinstance(value, Traced) and not isinstance(value, (Scalar, Array))
+        ).constant("in arithmetic")
+    if name == "mul" and isinstance(ours, Scalar) and isinstance(other, _SEQUENCES) and ours.letter in "biu":
+        return other * ours.constant("as the length of a list")
+    if isinstance(other, (list, tuple, range)) and ours.kind is not Kind.PYTHON:
+        return None
+    if isinstance(other, (int, float)):
+        # An IntEnum, or another subclass of a number.
+        plain = int(other) if isinstance(other, int) else float(other)
+        return operate(name, *(plain if value is other else value for value in values))
+    if hasattr(other, "__float__") or hasattr(other, "__array__"):
+        refuse(
+            f"A {type(other).__name__} meets a run-time value in arithmetic.",
+            "Convert it to a float or an array first.",
+        )
+    if other is None and name in ("eq", "ne") and isinstance(ours, Array):
+        return Traced.rules.call(np.full, ours.shape, name == "ne")
+    return NotImplemented
+
+
+def _as_jax(name: str, values: Sequence[Any], kind: Kind) -> Any:
+    if name == "matmul" and any(isinstance(value, Array) and value.is_window for value in values):
+        return _as_kind(Traced.rules.call(np.linalg.matmul, *values), kind)
+    if name == "matmul" or not any(isinstance(value, Array) and value.is_window for value in values):
+        return _wrapped(python_operator(name)(*(_jax_operand(value) for value in values)), None, kind, values)
+    datas, extents = windows.broadcast_together(list(map(operands.load, values)))
+    datas = [_jax_operand(value) if is_number(value) else data for value, data in zip(values, datas)]
+    return _wrapped(python_operator(name)(*ufuncs.safe_padding(datas, extents)), extents, kind, values)
+
+
+def _jax_operand(value: Any) -> Any:
+    plain = border.unwrap(value)
+    return jax.numpy.asarray(plain) if isinstance(value, Traced) and raws.is_known(plain) else plain
+
+
+def _wrapped(data: Any, extents: Any, kind: Kind, values: Sequence[Any]) -> Any:
+    if isinstance(data, tuple):
+        return tuple(_wrapped(each, extents, kind, values) for each in data)
+    return result(Padded(data, extents) if extents else data, kind, origins_of(*values))
+
+
+def _as_kind(value: Any, kind: Kind) -> Any:
+    return result(operands.load(value), kind, origins_of(value))
+
+
+def operate_in_place(name: str, target: Any, operand: Any) -> Any:
+    in_place = getattr(operator, f"i{name}")
+    if isinstance(target, Choice):
+        return branches.for_each(target, lambda each: in_place(each, operand))
+    if isinstance(operand, Choice):
+        return branches.for_each(operand, lambda each: in_place(target, each))
+    if not isinstance(target, Array) or Kind.JAX in (target.kind, kind_of(operand)):
+        return operate(name, target, operand)
+    if target.kind is Kind.NUMPY:
+        return ufuncs.call(ufuncs.OPERATORS[name], target, operand, out=target)
+    value = operate(name, target, operand)
+    root = target.buffer.root
+    disputed = [each for each in (root, *(home.buffer.root for home in root.homes)) if each not in current().disputed]
+    current().disputed.update(dict.fromkeys(disputed, places.here()))
+    current().block.reads.discard(root)
+    value.replaces = target, disputed
+    return value
+
+
+def via_numpy(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    """NumPy hands over `np.float64(2) * x` as a ufunc, but with a JAX array the operator is JAX's."""
+    inputs = [adopt(value) if isinstance(value, jax.Array) else value for value in inputs]
+    if method == "__call__" and not options and ufunc in ufuncs.OPERATOR_NAMES:
+        if any(kind_of(value) > Kind.NUMPY or isinstance(value, Choice) for value in inputs):
+            return operate(ufuncs.OPERATOR_NAMES[ufunc], *inputs)
+    if any(isinstance(target, np.ndarray) for target in options.get("out", ())):
+        refuse(
+            "An array made by code that is not converted gets a run-time value.", "Copy it first: `x = np.array(x)`."
+        )
+    return Traced.rules.call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **options)

@@ -1,0 +1,208 @@
+"""The attributes and methods of traced arrays and numbers."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from autoloop.library import border, creation, iterables, shaping, ufuncs
+from autoloop.library.table import call
+from autoloop.tracing.context import current
+from autoloop.tracing.signals import need_constant
+from autoloop.values import integers, operands
+from autoloop.values import raw as raws
+from autoloop.values.array import Array, result
+from autoloop.values.checks import raise_when
+from autoloop.values.scalar import Scalar
+from autoloop.values.traced import Kind, origins_of
+
+AS_FUNCTIONS = frozenset(
+    """
+    all any argmax argmin argsort clip conj conjugate cumprod cumsum diagonal dot max mean min nonzero prod put ravel repeat
+    round searchsorted squeeze std sum swapaxes take trace var
+    """.split()
+)
+_FEW = 16
+
+
+def _packed(args: tuple[Any, ...]) -> Any:
+    return args[0] if len(args) == 1 else args or None
+
+
+def _sort(a: Array, axis: int = -1, **options: Any) -> None:
+    a[...] = call(np.sort, a, axis, **options)
+
+
+def _item(a: Any, *index: Any) -> Any:
+    a = operands.as_array(a)
+    if not index:
+        raise_when(
+            integers.negate(integers.equal(a.size, 1)),
+            ValueError,
+            "can only convert an array of size 1 to a Python scalar",
+        )
+    index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
+    value = a[index] if len(index) == a.ndim else shaping.flatten(a)[index or 0]
+    return call({"b": bool, "f": float, "c": complex}.get(a.letter, int), value)
+
+
+def _tolist(a: Any) -> Any:
+    if not a.ndim:
+        return _item(a)
+    if a.is_known:
+        return a.constant("").tolist()
+    if a.ndim == 1 and (a.is_window or a.bounds[0] > _FEW) and a.dtype != np.uint64:
+        return iterables.array_items(a, Kind.PYTHON)
+    return iterables.new_list(iterables.generator(a, _tolist))
+
+
+def _view(a: Array, dtype: Any = None) -> Array:
+    if dtype is not None and np.dtype(dtype) != a.dtype:
+        ufuncs.lacking(None, "ndarray.view with another dtype")
+    return a[...]
+
+
+METHODS: dict[str, Callable[..., Any]] = {
+    "astype": creation.astype,
+    "copy": lambda a, order="C": creation.array(a, order=order) if isinstance(a, Array) else a,
+    "fill": lambda a, value: a.__setitem__(..., value),
+    "flatten": lambda a, order="C": shaping.flatten(operands.as_array(a), order),
+    "item": _item,
+    "reshape": lambda a, *shape, order="C": shaping.reshape(a, _packed(shape), order),
+    "sort": _sort,
+    "tolist": _tolist,
+    "transpose": lambda a, *axes: call(np.transpose, a, _packed(axes)),
+    "view": _view,
+}
+_PROPERTIES: dict[str, Callable[[Any], Any]] = {
+    "T": lambda a: call(np.transpose, a) if a.ndim else a,
+    "mT": lambda a: call(np.matrix_transpose, a),
+    "real": lambda a: call(np.real, a),
+    "imag": lambda a: call(np.imag, a),
+    "itemsize": lambda a: a.dtype.itemsize,
+    "nbytes": lambda a: a.size * a.dtype.itemsize,
+    "flat": lambda a: _flat(a),
+}
+_SHAPE = ("shape", "ndim", "size", "dtype")
+_OF_A_NUMBER = {"shape": (), "ndim": 0, "size": 1}
+_OWN_FOR_JAX = {"item", "tolist", "T", "itemsize", "nbytes"}
+
+
+def _flat(a: Array) -> Array:
+    flat = call(np.ravel, a)
+    if flat.buffer.root is not a.buffer.root:
+        ufuncs.lacking(None, "ndarray.flat of an array that is not contiguous")
+    return flat
+
+
+def get(value: Array | Scalar, name: str) -> Any:
+    if name == "__class__":
+        return value.python_type
+    if value.kind is Kind.PYTHON:
+        return _of_python_number(value, name)  # type: ignore[arg-type]
+    if name in _SHAPE:
+        return _OF_A_NUMBER[name] if isinstance(value, Scalar) and name != "dtype" else getattr(value, name)
+    if name == "block_until_ready" and value.kind > Kind.NUMPY:
+        return lambda: value
+    windowed = isinstance(value, Array) and value.is_window
+    if value.kind > Kind.NUMPY and not windowed and name not in _OWN_FOR_JAX and hasattr(jax.Array, name):
+        return _of_jax_array(value, name)
+    if name in _PROPERTIES:
+        return _PROPERTIES[name](value)
+    if name in METHODS or name in AS_FUNCTIONS:
+        return functools.partial(_method, name, value)
+    if name == "is_integer" and isinstance(value, Scalar):
+        return _of_python_number(value, name)
+    if name == "at" and not current().direct:
+        border.note_jax()
+    if not hasattr(np.ndarray if isinstance(value, Array) else value.dtype.type, name):
+        raise AttributeError(
+            f"'{value.python_type.__module__}.{value.python_type.__name__}' object has no attribute '{name}'"
+        )
+    if isinstance(value, Array) and value.is_known and name in ("tobytes", "argpartition", "choose", "compress"):
+        return getattr(value.constant(""), name)
+    return ufuncs.lacking(None, f"{value.python_type.__name__}.{name}")
+
+
+def _method(name: str, value: Any, *args: Any, **kwargs: Any) -> Any:
+    found = (
+        METHODS[name](value, *args, **kwargs) if name in METHODS else call(getattr(np, name), value, *args, **kwargs)
+    )
+    if value.kind > Kind.NUMPY and isinstance(found, (Array, Scalar)) and found.kind is Kind.NUMPY:
+        return result(operands.load(found), value.kind, origins_of(found))
+    return found
+
+
+def _of_jax_array(value: Array | Scalar, name: str) -> Any:
+    if value.kind is Kind.UNKNOWN and name != "at":
+        return _PROPERTIES[name](value) if name in _PROPERTIES else functools.partial(_method, name, value)
+    if name == "at":
+        border.note_jax()
+        return _Updater(value, ())
+    if name in _PROPERTIES or not callable(getattr(jax.Array, name)):
+        return border.call(getattr, (value, name), {})
+    return functools.partial(_jax_method, name, value)
+
+
+def _jax_method(name: str, value: Any, *args: Any, **kwargs: Any) -> Any:
+    return border.call(
+        lambda array, *args, **kwargs: getattr(jnp.asarray(array), name)(*args, **kwargs), (value, *args), kwargs
+    )
+
+
+class _Updater:
+    """`x.at`, and `x.at[index]`."""
+
+    def __init__(self, value: Any, index: tuple[Any, ...]) -> None:
+        self.value, self.index = value, index
+
+    def reaches(self) -> tuple[Any, ...]:
+        return self.value, self.index
+
+    def __getitem__(self, index: Any) -> _Updater:
+        return _Updater(self.value, (index,))
+
+    def __getattr__(self, name: str) -> Any:
+        def update(array: Any, index: Any, *args: Any, **kwargs: Any) -> Any:
+            return getattr(jnp.asarray(array).at[index], name)(*args, **kwargs)
+
+        if name.startswith("_") or not self.index:
+            raise AttributeError(name)
+        return lambda *args, **kwargs: border.call(update, (self.value, *self.index, *args), kwargs)
+
+
+def _of_python_number(value: Scalar, name: str) -> Any:
+    if not hasattr(value.python_type, name):
+        raise AttributeError(f"'{value.python_type.__name__}' object has no attribute '{name}'")
+    if name in ("real", "imag"):
+        return call(getattr(np, name), value)
+    if name == "conjugate":
+        return lambda: Scalar(lax.conj(value.raw), value.kind, value.origins) if value.letter == "c" else +value
+    if name == "is_integer":
+        return lambda: Scalar(jnp.isfinite(value.raw) & (jnp.floor(value.raw) == value.raw), Kind.PYTHON, value.origins)
+    if name in ("bit_length", "bit_count"):
+        size, bits = integers.raw(abs(value)), 8 * raws.index_dtype().itemsize
+        count = lax.population_count(size) if name == "bit_count" else bits - lax.clz(size)
+        return lambda: integers.bounded(count, 0, bits, value.origins)
+    return getattr(value.constant(f"for its `{name}`"), name)
+
+
+def set_attribute(value: Array | Scalar, name: str, new: Any) -> None:
+    if isinstance(value, Array) and name in ("real", "imag", "flat"):
+        get(value, name)[...] = new
+    elif isinstance(value, Array) and name == "shape" and value.buffer.root.born:
+        trace = current()
+        if len(trace.blocks) > 1:
+            need_constant(trace.control_since(0), "to decide whether an array's `shape` is assigned", "Use `reshape`.")
+        reshaped = shaping.reshape(value, new)
+        if reshaped.buffer.root is not value.buffer.root:
+            raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()` to make a copy.")
+        value.buffer, value.view = reshaped.buffer, reshaped.view
+    else:
+        ufuncs.lacking(None, f"assigning to {value.python_type.__name__}.{name}")

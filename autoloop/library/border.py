@@ -1,0 +1,230 @@
+"""The border with JAX and its libraries: they see JAX values, and the functions handed to them see ours."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import jaxpr_as_fun
+
+from autoloop import passes
+from autoloop.primitives import call_program
+from autoloop.source import is_user_code
+from autoloop.staging import blocks, branches, effects, lists, objects
+from autoloop.staging.choice import Choice
+from autoloop.staging.journal import Journal
+from autoloop.staging.rows import has_rows
+from autoloop.tracing import failures, places
+from autoloop.tracing.context import current
+from autoloop.tracing.origins import DATA, NONE, Origins
+from autoloop.tracing.signals import Halt, Restart, need_constant, refuse, reraise_swallowed
+from autoloop.values import operands
+from autoloop.values import raw as raws
+from autoloop.values.array import Array, adopt, result
+from autoloop.values.scalar import Scalar
+from autoloop.values.traced import Kind, Traced, origins_of
+
+_TRACING_ERRORS = (TypeError, ValueError, IndexError)
+_SEE_NO_VALUES = ("jax._src.tree", "jax._src.tree_util", "jax.tree", "jax.tree_util")
+_STACKING = {"stack", "array", "asarray"}
+
+
+def note_jax() -> None:
+    """The function computes with JAX, which decides its precision and its dialect."""
+    trace = current()
+    if not trace.decisions.uses_jax:
+        trace.decisions.uses_jax = True
+        if trace.outside.assumed_numpy:
+            raise Restart
+
+
+def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if getattr(function, "__module__", None) in _SEE_NO_VALUES:
+        return _on_structure(function, args, kwargs)
+    note_jax()
+    if getattr(function, "__name__", "") in _STACKING and args and isinstance(args[0], list) and has_rows(args[0]):
+        args = (Array.of(operands.load(args[0]), Kind.JAX, origins_of(args[0])), *args[1:])
+    if (outcome := _on_windows(function, args, kwargs)) is not None:
+        return outcome
+    crossing = _Crossing()
+    plain_args, plain_kwargs = crossing.unwrap((tuple(args), kwargs))
+    try:
+        value = function(*plain_args, **plain_kwargs)
+    except _TRACING_ERRORS as error:
+        reraise_swallowed()
+        mentions_tracer = isinstance(error, jax.errors.JAXTypeError) or "race" in str(error)
+        if crossing.numbers and mentions_tracer:
+            need_constant(crossing.numbers, "where JAX needs a constant")
+        if mentions_tracer:
+            refuse(f"JAX cannot compile this: {str(error).splitlines()[0]}", "Pass the value in as a Python number.")
+        raise
+    return wrap(value, crossing.origins | DATA if crossing.has_functions else crossing.origins)
+
+
+def _on_structure(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """The functions of `jax.tree` take our values as leaves."""
+
+    def settled(value: Any) -> Any:
+        if callable(value) and not (objects.is_mutable(value) or isinstance(value, Traced)):
+            return functools.partial(Traced.rules.call, value)
+        return jax.tree.map(_opened, value, is_leaf=_needs_opening)
+
+    return function(*map(settled, args), **{name: settled(value) for name, value in kwargs.items()})
+
+
+def _needs_opening(value: Any) -> bool:
+    return isinstance(value, list) and has_rows(value)
+
+
+def _opened(value: Any) -> Any:
+    if isinstance(value, Choice) and len({jax.tree.structure(each) for each in value.alternatives}) == 1:
+        return jax.tree.map(lambda *leaves: branches.choose(value.selector, leaves), *value.alternatives)
+    return lists.items(value) if _needs_opening(value) else value
+
+
+def _on_windows(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """`jax.numpy` knows nothing of windows, so its functions borrow the rules of their NumPy namesakes."""
+    if not any(isinstance(value, Array) and value.is_window for value in args):
+        return None
+    name = getattr(function, "__name__", "")
+    for ours, theirs in ((np, jax.numpy), (np.linalg, jax.numpy.linalg)):
+        if getattr(theirs, name, None) is function and hasattr(ours, name):
+            value = Traced.rules.call(getattr(ours, name), *args, **kwargs)
+            return jax.tree.map(lambda leaf: result(operands.load(leaf), Kind.JAX, origins_of(leaf)), value)
+    return None
+
+
+def wrap(value: Any, origins: Origins = DATA) -> Any:
+    """Only containers with arrays inside are rebuilt, so that other objects keep their identity."""
+    if isinstance(value, (jax.Array, np.ndarray)):
+        return adopt(value, origins)
+    leaves, structure = jax.tree.flatten(value)
+    if not any(isinstance(leaf, (jax.Array, np.ndarray)) for leaf in leaves):
+        return value
+    return structure.unflatten([adopt(leaf, origins) for leaf in leaves])
+
+
+def unwrap(value: Any) -> Any:
+    return _Crossing().unwrap(value)
+
+
+def _is_users(value: Any) -> bool:
+    if isinstance(value, (types.MethodType, functools.partial)):
+        return True
+    return (isinstance(value, types.FunctionType) and is_user_code(value.__code__)) or hasattr(
+        type(value), "_autoloop_function"
+    )
+
+
+class _Crossing:
+    """`numbers` is what the data-free Python numbers among the values depend on."""
+
+    def __init__(self) -> None:
+        self.origins = self.numbers = NONE
+        self.has_functions = False
+
+    def unwrap(self, value: Any) -> Any:
+        if isinstance(value, Traced):
+            return self._leaf(value)
+        return jax.tree.map(self._leaf, value, is_leaf=_needs_opening)
+
+    def _leaf(self, value: Any) -> Any:
+        if isinstance(value, Choice):
+            return self._choice(value)
+        if isinstance(value, (Scalar, Array)):
+            self.origins |= value.origins
+        if isinstance(value, Scalar):
+            if value.kind <= Kind.NUMPY and not value.origins & DATA:
+                self.numbers |= value.origins
+            return raws.weakly_typed(value.raw) if value.kind is Kind.PYTHON else value.raw
+        if isinstance(value, Array):
+            data = value.data("as the shape of an array that JAX code gets")
+            return jax.numpy.asarray(data) if value.kind is Kind.JAX and raws.is_known(data) else data
+        if isinstance(value, Traced):
+            return value.constant("by JAX code")
+        if isinstance(value, list):
+            return self.unwrap(lists.items(value))
+        if isinstance(value, slice):
+            return slice(*self.unwrap((value.start, value.stop, value.step)))
+        if _is_users(value):
+            self.has_functions = True
+            return _callback(value)
+        return value
+
+    def _choice(self, value: Choice) -> Any:
+        opened = _opened(bound) if isinstance(bound := branches.bound(value), Choice) else bound
+        if isinstance(opened, Choice):
+            present = [each for each in opened.alternatives if each is not None]
+            if len(present) != 1:
+                opened.constant("to choose between values of different types that JAX code gets")
+            opened = branches.for_each(opened, _require_value)
+        return self.unwrap(opened)
+
+
+def _require_value(value: Any) -> Any:
+    if value is None:
+        failures.refuse_when(
+            True, "JAX code gets `None` on this path and an array on another.", "Test for `None` first."
+        )
+        raise Halt
+    return value
+
+
+def _callback(function: Any) -> Callable[..., Any]:
+    def converted(*args: Any, **kwargs: Any) -> Any:
+        def body() -> Any:
+            wrapped_args, wrapped_kwargs = wrap((args, kwargs))
+            return unwrap(Traced.rules.call(function, *wrapped_args, **wrapped_kwargs))
+
+        return run_apart(body, (function,))
+
+    converted.__name__ = converted.__qualname__ = getattr(function, "__name__", "function")
+    return converted
+
+
+def run_apart(body: Callable[[], Any], roots: Sequence[Any]) -> Any:
+    """Trace `body` as a program of its own. JAX may transform it, so nothing but its result can leave it."""
+    trace = current()
+    saved = trace.registers, trace.handlers, trace.differentiable, len(trace.failures)
+    trace.registers, trace.handlers, trace.differentiable = {}, [], True
+    found: dict[str, Any] = {}
+
+    def traced() -> list[Any]:
+        with Journal(roots) as journal:
+            outcome = blocks.run(journal, DATA, body)
+        if not outcome.live:
+            failure = trace.failures[-1]
+            if failure.registers:
+                refuse("This function, which JAX calls, raises on every path.", "Raise outside it.")
+            raise places.with_traceback(failure.make(), failure.stack)
+        registers = {key: outcome.writes[slot][0] for key, slot in trace.registers.items() if slot in outcome.writes}
+        if outcome.changes or len(outcome.writes) > len(registers):
+            refuse("A function that JAX calls changes something outside itself.", "Return the new value instead.")
+        leaves, found["structure"] = jax.tree.flatten(outcome.value)
+        found["leaves"], found["keys"] = (
+            [_TRACED if isinstance(leaf, jax.Array) else leaf for leaf in leaves],
+            list(registers),
+        )
+        return [*registers.values(), *(leaf for leaf in leaves if isinstance(leaf, jax.Array))]
+
+    try:
+        program = jax.make_jaxpr(traced)()
+    finally:
+        trace.registers, trace.handlers, trace.differentiable = saved[:3]
+    if any(eqn.primitive.name in ("while", "scan", "cond") for eqn in program.eqns):
+        outputs = call_program(passes.simplify(program))
+    else:
+        outputs = jaxpr_as_fun(program)()
+    registers, results = dict(zip(found["keys"], outputs)), list(outputs[len(found["keys"]) :])
+    if len(trace.failures) > saved[3]:
+        results = effects.report_failure(registers, results, to_call=trace.direct)
+        del trace.failures[saved[3] :]
+    arrays = iter(results)
+    return found["structure"].unflatten([next(arrays) if leaf is _TRACED else leaf for leaf in found["leaves"]])
+
+
+_TRACED = object()

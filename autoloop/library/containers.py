@@ -1,0 +1,108 @@
+"""The methods of lists, dicts and deques, where traced values change what they must do."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable
+from typing import Any
+
+from autoloop.library import comparisons, items, iterables, known
+from autoloop.library.table import call
+from autoloop.staging import branches, lists, objects
+from autoloop.staging.choice import Choice
+from autoloop.staging.merging import choose
+from autoloop.staging.rows import has_rows
+from autoloop.staging.steps import pull, require_all_keys, source_of
+from autoloop.staging.truth import truth
+from autoloop.values import integers
+from autoloop.values.checks import raise_when
+
+_PASS_THROUGH = {"append", "appendleft", "clear", "copy", "popleft"}
+
+
+def method(owner: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+    if name in _PASS_THROUGH:
+        return getattr(owner, name)(*map(branches.bound, args), **kwargs)
+    table = _LIST if isinstance(owner, list) else _DICT if isinstance(owner, dict) else {}
+    if name in table:
+        return table[name](owner, *args, **kwargs)
+    if isinstance(owner, dict):
+        require_all_keys(owner)
+    elif isinstance(owner, list):
+        owner[:] = lists.items(owner)
+    elif isinstance(owner, (collections.deque, set)) and name in ("extend", "extendleft", "update"):
+        args = tuple(list(pull(source_of(each))) for each in args)
+    return getattr(owner, name)(*args, **kwargs)
+
+
+def _pop(entries: list[Any], index: Any = -1) -> Any:
+    return lists.pop(entries, index) if has_rows(entries) or not known.is_known(index) else entries.pop(index)
+
+
+def _insert(entries: list[Any], index: Any, value: Any) -> None:
+    (lists.insert if has_rows(entries) or not known.is_known(index) else list.insert)(entries, index, value)
+
+
+def _sort(entries: list[Any], **options: Any) -> None:
+    entries[:] = iterables.sorted_list(entries, **options)
+
+
+def _matches(entries: Any, value: Any) -> Any:
+    return iterables.generator(entries, lambda each: truth(comparisons.eq(each, value)))
+
+
+def _index(entries: Any, value: Any, *bounds: Any) -> Any:
+    if bounds or known.is_known((entries, value)):
+        return lists.items(entries).index(value, *bounds)
+    found = iterables.generator(call(enumerate, _matches(entries, value)), lambda pair: pair[0], lambda pair: pair[1])
+    at = call(next, found, -1)
+    raise_when(integers.less(at, 0), ValueError, "the value is not in the list")
+    return at
+
+
+def _remove(entries: list[Any], value: Any) -> None:
+    _pop(entries, _index(entries, value))
+
+
+_LIST: dict[str, Callable[..., Any]] = {
+    "extend": lambda entries, iterable: entries.extend(iterables.new_list(iterable)),
+    "pop": _pop,
+    "insert": _insert,
+    "reverse": lists.reverse,
+    "sort": _sort,
+    "index": _index,
+    "remove": _remove,
+    "count": lambda entries, value: call(sum, _matches(entries, value)),
+}
+
+
+def _get(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
+    if isinstance(key, Choice):
+        return branches.for_each(key, lambda each: _get(mapping, each, default))
+    if known.is_known(key):
+        return branches.or_default(mapping.get(key, objects.UNBOUND), lambda: default)
+    selector, found = items.key_position(mapping, key)
+    value = choose(integers.select(found, selector, len(mapping)), [*mapping.values(), default])
+    return branches.or_default(value, lambda: default)
+
+
+def _setdefault(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
+    value = _get(mapping, key, default)
+    items.set_item(mapping, key, value)
+    return value
+
+
+def _pop_key(mapping: dict[Any, Any], key: Any, *default: Any) -> Any:
+    value = _get(mapping, key, *default) if default else items.get_item(dict(mapping), key)
+    mapping.pop(key, None)
+    return value
+
+
+def _update(mapping: dict[Any, Any], *args: Any, **kwargs: Any) -> None:
+    for source in args:
+        if isinstance(source, dict):
+            require_all_keys(source)
+    mapping.update(*(each if isinstance(each, dict) else list(pull(source_of(each))) for each in args), **kwargs)
+
+
+_DICT: dict[str, Callable[..., Any]] = {"get": _get, "setdefault": _setdefault, "pop": _pop_key, "update": _update}

@@ -1,0 +1,189 @@
+"""The builtins that convert or inspect one value."""
+
+from __future__ import annotations
+
+import collections.abc
+import copy
+import functools
+import operator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from autoloop.library import math_module
+from autoloop.library.creation import example
+from autoloop.library.elementwise import divide
+from autoloop.library.table import call, implements
+from autoloop.staging import branches, hidden_state, objects
+from autoloop.staging.choice import Choice
+from autoloop.staging.rows import length_of
+from autoloop.staging.steps import Range, range_steps
+from autoloop.staging.text import Text
+from autoloop.staging.truth import truth
+from autoloop.values import integers, operands
+from autoloop.values.array import Array
+from autoloop.values.buffers import is_case
+from autoloop.values.scalar import Scalar
+from autoloop.values.traced import Kind, Traced, origins_of
+
+
+def _special(value: Any, name: str) -> Any:
+    """A special method that the user wrote."""
+    return getattr(type(value), name, None) if objects.keeps_state_in_attributes(type(value)) else None
+
+
+def _converting(function: Any, name: str, rule: Any) -> None:
+    def convert(*args: Any, **kwargs: Any) -> Any:
+        if args and (method := _special(args[0], name)):
+            return call(method, *args, **kwargs)
+        if args and isinstance(args[0], Text):
+            args[0].constant("as text that the function looks at")
+        traced = any(isinstance(value, (Scalar, Array)) for value in args)
+        return (rule if traced else function)(*args, **kwargs)
+
+    implements(function, always=True)(convert)
+
+
+def _float(value: Any) -> Any:
+    value = math_module.number(value)
+    return Scalar(math_module.real(value), Kind.PYTHON, value.origins) if isinstance(value, Scalar) else float(value)
+
+
+def _complex(real: Any = 0, imag: Any = 0) -> Scalar:
+    a, b = (jnp.asarray(operands.number_as(math_module.number(part), complex)) for part in (real, imag))
+    return Scalar(lax.complex(a.real - b.imag, a.imag + b.real), Kind.PYTHON, origins_of(real, imag))
+
+
+def _round(number: Any, ndigits: Any = None) -> Any:
+    if isinstance(number, Array) and number.kind is Kind.NUMPY:
+        raise TypeError("type numpy.ndarray doesn't define __round__ method")
+    if ndigits is None and isinstance(number, Scalar) and number.kind is not Kind.JAX:
+        return math_module.to_int(number, jnp.round)
+    digits = 0 if ndigits is None else ndigits.__index__()
+    if not isinstance(number, Traced):
+        return round(number, digits)
+    if number.kind is Kind.JAX:
+        return call(jnp.round, number, digits) if ndigits is not None else call(jnp.round, number).astype(int)
+    if number.kind is not Kind.PYTHON:
+        return call(np.round, number, digits)
+    if number.letter != "f" or not 0 <= digits <= 22:
+        return call(number.python_type if number.letter != "b" else int, call(np.round, number + 0, digits))
+    return Scalar(_round_exactly(number.raw, 10.0**digits), Kind.PYTHON, number.origins)
+
+
+def _round_exactly(x: Any, scale: float) -> Any:
+    """Python rounds the exact decimal value, so a tie in `x * scale` is broken by that product's rounding error."""
+    half = np.finfo(x.dtype).nmant // 2
+
+    def halves(value: Any) -> tuple[Any, Any]:
+        high = lax.reduce_precision(value, np.finfo(x.dtype).nexp, half - 1)
+        return high, value - high
+
+    factor = jnp.asarray(scale, x.dtype)
+    scaled = lax.optimization_barrier(x * factor)
+    (a, b), (c, d) = halves(x), halves(factor)
+    error = ((a * c - scaled) + a * d + b * c) + b * d
+    tie = (scaled - jnp.floor(scaled) == 0.5) & (error != 0)
+    whole = jnp.where(tie, jnp.floor(scaled) + (error > 0), jnp.round(scaled))
+    return jnp.where(abs(scaled) < 2.0 ** np.finfo(x.dtype).nmant, divide(whole, factor), x)
+
+
+_converting(int, "__int__", math_module.to_int)
+_converting(float, "__float__", _float)
+_converting(complex, "__complex__", _complex)
+_converting(round, "__round__", _round)
+_converting(abs, "__abs__", abs)
+implements(bool, operator.truth, always=True, takes_choices=True)(lambda value=False: truth(value))
+implements(operator.not_, always=True, takes_choices=True)(lambda value: integers.negate(truth(value)))
+implements(operator.index, always=True)(integers.as_index)
+
+
+@implements(len, always=True, takes_choices=True)
+def length(value: Any) -> Any:
+    if isinstance(value, Choice):
+        return branches.for_each(value, length, pure=not any(_special(each, "__len__") for each in value.alternatives))
+    if isinstance(value, Array) and value.ndim:
+        return value.shape[0]
+    if isinstance(value, Range):
+        return integers.maximum(range_steps(value).length(), 0)
+    if isinstance(value, (Array, Scalar)):
+        raise TypeError("len() of unsized object")
+    if isinstance(value, Traced):
+        value.constant("as text that the function looks at")
+    if isinstance(value, list):
+        return length_of(value)
+    if isinstance(value, dict):
+        return functools.reduce(integers.add, (integers.select(is_bound(each), 1, 0) for each in dict.values(value)), 0)  # type: ignore[arg-type]
+    method = _special(value, "__len__")
+    return call(method, value) if method else len(value)
+
+
+def is_bound(value: Any) -> integers.Bool:
+    if not (isinstance(value, Choice) and value.may_be_unbound):
+        return value is not objects.UNBOUND
+    at = [each is objects.UNBOUND for each in value.alternatives].index(True)
+    return integers.negate(is_case(value.selector, at))
+
+
+@implements(type, always=True, takes_choices=True)
+def type_of(value: Any, *rest: Any) -> Any:
+    if rest:
+        return type(value, *rest)
+    if isinstance(value, Choice):
+        return branches.for_each(value, type_of, pure=True)
+    return value.python_type if isinstance(value, Traced) else type(value)
+
+
+@implements(isinstance, always=True, takes_choices=True)
+def _isinstance(value: Any, kinds: Any) -> Any:
+    if isinstance(value, Choice):
+        return branches.for_each(value, lambda each: _isinstance(each, kinds), pure=True)
+    if isinstance(value, (Scalar, Array)):
+        if value.kind <= Kind.NUMPY:
+            return isinstance(example(value), kinds)
+        with jax.ensure_compile_time_eval():
+            return isinstance(jax.device_put(np.zeros(1, np.float32)), kinds)
+    return issubclass(value.python_type, kinds) if isinstance(value, Traced) else isinstance(value, kinds)
+
+
+implements(callable, always=True)(lambda value: not isinstance(value, Traced) and callable(value))
+
+
+@implements(copy.copy, always=True)
+def _copy(value: Any) -> Any:
+    if isinstance(value, Array):
+        return Array.of(value.load(), value.kind, value.origins, value.layout)
+    if method := _special(value, "__copy__"):
+        return call(method, value)
+    return value if isinstance(value, Traced) else copy.copy(value)
+
+
+@implements(copy.deepcopy, always=True)
+def _deepcopy(value: Any, memo: dict[int, Any] | None = None) -> Any:
+    memo = {} if memo is None else memo
+    if id(value) in memo:
+        return memo[id(value)]
+    if isinstance(value, Choice):
+        return branches.for_each(value, _deepcopy)
+    if method := _special(value, "__deepcopy__"):
+        return call(method, value, memo)
+    if isinstance(value, Traced):
+        memo[id(value)] = _copy(value)
+        return memo[id(value)]
+    parts = objects.split(value) if isinstance(value, collections.abc.Collection) or objects.is_mutable(value) else None
+    if parts is None:
+        return call(copy.copy, value) if objects.is_value(value) or callable(value) else _copy_opaque(value)
+    if not parts[0].is_mutable:
+        return parts[0].build([_deepcopy(each, memo) for each in parts[1]])
+    memo[id(value)] = made = parts[0].empty()
+    return parts[0].fill(made, [_deepcopy(each, memo) for each in parts[1]])
+
+
+def _copy_opaque(value: Any) -> Any:
+    hidden_state.touch(value)
+    made = copy.deepcopy(value)
+    hidden_state.note_birth(made)
+    return made

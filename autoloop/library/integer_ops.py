@@ -1,0 +1,160 @@
+"""Arithmetic on scalar integers, Python's and NumPy's, with the bounds of each result."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from autoloop.tracing import failures
+from autoloop.values import integers, operands
+from autoloop.values import raw as raws
+from autoloop.values.forms import Form, Symbol
+from autoloop.values.raw import Raw
+from autoloop.values.scalar import Scalar, limits_of
+from autoloop.values.traced import Kind, origins_of
+
+_LAX = {
+    "add": lax.add,
+    "sub": lax.sub,
+    "mul": lax.mul,
+    "and": lax.bitwise_and,
+    "or": lax.bitwise_or,
+    "xor": lax.bitwise_xor,
+}
+OPERATIONS = {*_LAX, "floordiv", "mod", "lshift", "rshift"}
+COMPARISONS = {"lt": lax.lt, "le": lax.le, "gt": lax.gt, "ge": lax.ge, "eq": lax.eq, "ne": lax.ne}
+
+
+def apply(name: str, a: Any, b: Any, dtype: np.dtype, kind: Kind) -> Any:
+    """NumPy's integers wrap around. Python's would grow, which is refused."""
+    x, y = operands.number_as(a, dtype), operands.number_as(b, dtype)
+    form = _form(name, integers.form(a), integers.form(b))
+    least, most = limits_of(dtype)
+    fits = form is not None and least <= form.lower() and form.upper() <= most
+    if form is not None and fits and not form.terms:
+        return constant(form.const, dtype, kind)
+    value = _compute(name, x, y, integers.lower(a), integers.lower(b))
+    result = Scalar(value, kind, origins_of(a, b), integers.compact(form) if form is not None and fits else None)
+    if not fits and kind is Kind.PYTHON and name in _OVERFLOWED:
+        refuse_overflow(_OVERFLOWED[name](x, y, value))
+        if form is not None and name in ("add", "sub"):
+            return Scalar(value, kind, result.origins, integers.compact(form))
+        lo, hi = (least, most) if form is None else (max(form.lower(), least), min(form.upper(), most))
+        return integers.bounded(value, lo, hi, result.origins)
+    if not fits and name in ("add", "sub") and dtype == raws.index_dtype():
+        left, right = (getattr(n, "__dict__", {}).get("wrapped") or integers.form(n) for n in (a, b))
+        result.wrapped = integers.compact(left.plus(right, 1 if name == "add" else -1))
+    return result
+
+
+def constant(value: Any, dtype: np.dtype, kind: Kind) -> Any:
+    return value if kind is Kind.PYTHON else dtype.type(value)
+
+
+def refuse_overflow(failed: Raw) -> None:
+    bits = 8 * raws.index_dtype().itemsize
+    fix = "Reduce it with `%` as you go, use a float, or use a NumPy integer, which wraps around."
+    failures.refuse_when(
+        failed, f"A Python integer outgrows {bits} bits here.", fix if bits == 64 else "Set `jax_enable_x64`."
+    )
+
+
+def _product_overflowed(x: Raw, y: Raw, wrapped: Raw) -> Raw:
+    # A wrapped product is off by a multiple of 2**bits, far more than the rounding of a float one.
+    x, y, product = (lax.convert_element_type(each, np.float32) for each in (x, y, wrapped))
+    return lax.gt(lax.abs(lax.sub(lax.mul(x, y), product)), np.float32(2.0 ** (8 * wrapped.dtype.itemsize - 1)))
+
+
+def _negative(value: Raw) -> Raw:
+    return lax.lt(value, value.dtype.type(0))
+
+
+_OVERFLOWED = {
+    "add": lambda x, y, r: _negative(lax.bitwise_and(lax.bitwise_xor(x, r), lax.bitwise_xor(y, r))),
+    "sub": lambda x, y, r: _negative(lax.bitwise_and(lax.bitwise_xor(x, y), lax.bitwise_xor(x, r))),
+    "mul": _product_overflowed,
+    "lshift": lambda x, y, r: lax.ne(lax.shift_right_arithmetic(r, y), x),
+    "floordiv": lambda x, y, r: lax.eq(x, x.dtype.type(limits_of(x.dtype)[0])) & lax.eq(y, y.dtype.type(-1)),
+}
+
+
+def _compute(name: str, x: Raw, y: Raw, x_least: int, y_least: int) -> Raw:
+    if name in _LAX:
+        return _LAX[name](x, y)
+    if name in ("lshift", "rshift"):
+        return lax.shift_left(x, y) if name == "lshift" else shift_right(x, y)
+    if x_least >= 0 and y_least > 0:
+        return lax.div(x, y) if name == "floordiv" else lax.rem(x, y)
+    if raws.is_known(y) and y > 0 and not y & (y - 1):
+        return (
+            lax.bitwise_and(x, y - y.dtype.type(1))
+            if name == "mod"
+            else shift_right(x, y.dtype.type(int(y).bit_length() - 1))
+        )
+    return floor_divide(x, y, y_least > 0) if name == "floordiv" else jnp.remainder(x, y)
+
+
+def shift_right(x: Raw, y: Raw) -> Raw:
+    return lax.shift_right_logical(x, y) if x.dtype.kind == "u" else lax.shift_right_arithmetic(x, y)
+
+
+def floor_divide(x: Raw, y: Raw, never_zero: bool = False) -> Raw:
+    quotient = jnp.floor_divide(x, y)
+    return quotient if never_zero else jnp.where(y == 0, x.dtype.type(0), quotient)
+
+
+def _form(name: str, a: Form, b: Form) -> Form | None:
+    """The result over the unbounded integers, if anything is known of it."""
+    if name in ("add", "sub"):
+        return a.plus(b, 1 if name == "add" else -1)
+    if name == "mul":
+        return integers.product_form(a, b)
+    (a_lo, a_hi), (b_lo, b_hi) = (a.lower(), a.upper()), (b.lower(), b.upper())
+    key = (name, a, b)
+    if name == "mod" and b_lo > 0:
+        return a if a_lo >= 0 and a.minus(b).upper() < 0 else Symbol(0, b_hi - 1, uppers=(b.shifted(-1),), key=key).form
+    if (name == "floordiv" and b_lo > 0) or (name in ("lshift", "rshift") and b_lo >= 0 and b_hi < 128):
+        corners = [getattr(operator, name)(x, y) for x in (a_lo, a_hi) for y in (b_lo, b_hi)]
+        return Symbol(min(corners), max(corners), uppers=(a,) if a_lo >= 0 and name != "lshift" else (), key=key).form
+    if name in ("floordiv", "rshift"):
+        most = max(-a_lo, a_hi)
+        return (
+            Symbol(0 if min(a_lo, b_lo) >= 0 else -most, most, key=key).form
+            if name == "floordiv" or b_lo >= 0
+            else None
+        )
+    if name == "and" and max(a_lo, b_lo) >= 0:
+        return Symbol(0, min(hi for lo, hi in ((a_lo, a_hi), (b_lo, b_hi)) if lo >= 0), key=key).form
+    if name in ("or", "xor") and min(a_lo, b_lo) >= 0:
+        return Symbol(0, 2 ** max(a_hi, b_hi).bit_length() - 1, key=key).form
+    return None
+
+
+def compare(name: str, a: Any, b: Any, kind: Kind) -> Any:
+    """`None` if an operand does not fit the index type."""
+    gap = integers.form(a).minus(integers.form(b))
+    least, most = limits_of(raws.index_dtype())
+    decided = gap.lower() > 0 or gap.upper() < 0 or not gap.terms
+    if not decided and not all(least <= integers.lower(n) and integers.upper(n) <= most for n in (a, b)):
+        if any(not isinstance(n, Scalar) or n.dtype.kind == "u" for n in (a, b)):
+            return None
+
+    def compute() -> Raw:
+        return COMPARISONS[name](*(integers.raw(n if isinstance(n, Scalar) else int(n)) for n in (a, b)))
+
+    result: Any
+    if name not in ("eq", "ne"):
+        slack = gap.times(1 if name[0] == "g" else -1).shifted(-1 if name[1] == "t" else 0)
+        result = integers.at_least_zero(slack, compute, origins_of(a, b), kind)
+    elif decided:
+        result = (gap == Form(0)) == (name == "eq")
+    else:
+        result = Scalar(compute(), kind, origins_of(a, b))
+        # Unequal to the end of its range, an integer is strictly inside.
+        unequal = (gap.times(-1).shifted(1),) if gap.lower() == 0 else (gap.shifted(1),) if gap.upper() == 0 else ()
+        result.implies = (unequal, (gap, gap.times(-1)))[:: 1 if name == "eq" else -1]
+    return result if isinstance(result, Scalar) else constant(result, np.dtype(bool), kind)

@@ -1,0 +1,372 @@
+"""The builtins and `itertools` functions that make or consume iterables, written as loops so that they stay loops."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from autoloop.library import known
+from autoloop.library.table import call, implements
+from autoloop.operators import NO_VALUE
+from autoloop.staging import branches, hidden_state, lists, objects
+from autoloop.staging.iteration import Body, Stop, for_each
+from autoloop.staging.merging import choose
+from autoloop.staging.rows import length_of
+from autoloop.staging.steps import Fit, Lazy, Source, Steps, make_range, pull, source_of
+from autoloop.staging.truth import truth
+from autoloop.tracing.signals import need_constant
+from autoloop.values import integers, operands
+from autoloop.values.array import Array
+from autoloop.values.checks import raise_when
+from autoloop.values.integers import Bool, Int
+from autoloop.values.scalar import is_number, kind_of
+from autoloop.values.traced import Kind, origins_of
+
+_MISSING: Any = object()
+_FEW = 16
+implements(range, always=True)(make_range)
+
+
+def generator(iterable: Any, element: Callable[[Any], Any], when: Any = None, nested: bool = False) -> Lazy:
+    def items() -> Iterator[Any]:
+        for item in pull(source_of(iterable)):
+            if when is None or when(item):
+                yield from element(item) if nested else (element(item),)
+
+    def source() -> Source:
+        inner = None if when or nested else source_of(iterable)
+        if isinstance(inner, Steps):
+            return inner._replace(at=lambda k: element(inner.at(k)))
+        return items() if inner is None else map(element, inner)
+
+    def push(body: Body, stop: Stop) -> None:
+        def produce(item: Any) -> None:
+            for_each(element(item), body, stop) if nested else body(element(item))
+
+        def step(item: Any) -> None:
+            branches.cond(when is None or truth(when(item)), lambda: produce(item), lambda: None)
+
+        for_each(iterable, step, stop)
+
+    return Lazy(source, push, filters=when is not None or nested)
+
+
+def _zipped(iterables: Sequence[Any], strict: bool = False) -> Source:
+    sources = list(map(source_of, iterables))
+    steps = [source for source in sources if isinstance(source, Steps)]
+    if not sources or len(steps) < len(sources):
+        return zip(*map(pull, sources), strict=strict)
+
+    def length() -> Int | None:
+        lengths = [n for each in steps if (n := each.length()) is not None]
+        return functools.reduce(integers.minimum, lengths) if lengths else None
+
+    for each in steps[1:] if strict else ():
+        counts = (integers.maximum(source.length(), 0) for source in (each, steps[0]))
+        raise_when(integers.negate(integers.equal(*counts)), ValueError, "zip() arguments have different lengths")
+    return Steps(length, lambda k: tuple(each.at(k) for each in steps), max(each.fit for each in steps))
+
+
+implements(zip, always=True, takes_choices=True)(
+    lambda *iterables, strict=False: Lazy(lambda: _zipped(iterables, strict))
+)
+
+
+@implements(itertools.count, always=True)
+def _count(start: Any = 0, step: Any = 1) -> Lazy:
+    return Lazy(lambda: Steps(lambda: None, lambda k: start + k * step))
+
+
+@implements(itertools.repeat, always=True, takes_choices=True)
+def _repeat(object: Any, times: Any = None) -> Lazy:
+    return Lazy(lambda: Steps(lambda: None if times is None else integers.as_index(times), lambda k: object))
+
+
+@implements(enumerate, always=True, takes_choices=True)
+def _enumerate(iterable: Any, start: Any = 0) -> Lazy:
+    start = integers.as_index(start)
+
+    def push(body: Body, stop: Stop) -> None:
+        count = start
+
+        def step(item: Any) -> None:
+            nonlocal count
+            count += 1
+            body((count - 1, item))
+
+        for_each(iterable, step, stop)
+
+    pushed = isinstance(iterable, Lazy) and iterable.push is not None
+    return Lazy(lambda: _zipped((_count(start), iterable)), push if pushed else None)
+
+
+@implements(reversed, always=True, takes_choices=True)
+def _reversed(sequence: Any) -> Any:
+    if isinstance(sequence, (Lazy, set)):
+        raise TypeError("the object is not reversible")
+    if objects.keeps_state_in_attributes(type(sequence)):
+        return call(list, reversed(sequence))
+    steps: Any = source_of(sequence)
+    length = steps.length()
+    return Lazy(lambda: Steps(lambda: length, lambda k: steps.at(integers.sub(integers.sub(length, 1), k)), steps.fit))
+
+
+@implements(map, always=True, takes_choices=True)
+def _map(function: Any, *iterables: Any) -> Lazy:
+    if len(iterables) == 1:
+        return generator(iterables[0], lambda item: call(function, item))
+    return generator(call(zip, *iterables), lambda items: call(function, *items))
+
+
+@implements(filter, always=True, takes_choices=True)
+def _filter(function: Any, iterable: Any) -> Lazy:
+    return generator(iterable, lambda item: item, lambda item: item if function is None else call(function, item))
+
+
+def _as_steps(iterable: Any) -> Steps:
+    source = source_of(iterable)
+    return source if isinstance(source, Steps) else source_of(list(source))  # type: ignore[return-value]
+
+
+@implements(itertools.product, always=True, takes_choices=True)
+def _product(*iterables: Any, repeat: int = 1) -> Lazy:
+    pools = [_as_steps(list(each) if type(each) is list else each) for each in iterables] * repeat.__index__()
+    sizes = [integers.maximum(pool.length(), 0) for pool in pools]
+
+    def at(k: Int) -> tuple[Any, ...]:
+        items = []
+        for pool, size in zip(pools[::-1], sizes[::-1]):
+            k, index = divmod(k, integers.maximum(size, 1))
+            items.append(pool.at(index))
+        return tuple(items[::-1])
+
+    def push(body: Body, stop: Stop, chosen: tuple[Any, ...] = ()) -> None:
+        if len(chosen) == len(pools):
+            body(chosen)
+        else:
+            for_each(Lazy(lambda: pools[len(chosen)]), lambda item: push(body, stop, (*chosen, item)), stop)
+
+    total = functools.reduce(operator.mul, sizes, 1)
+    return Lazy(lambda: Steps(lambda: total, at, max((pool.fit for pool in pools), default=Fit.ARRAY)), push)
+
+
+@implements(np.ndindex, always=True)
+def _ndindex(*shape: Any) -> Lazy:
+    return _product(*map(make_range, shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape))
+
+
+@implements(np.ndenumerate, always=True)
+def _ndenumerate(arr: Any) -> Lazy:
+    array = operands.as_array(arr)
+    return generator(_ndindex(array.shape), lambda index: (index, array[index]))
+
+
+@implements(itertools.pairwise, always=True, takes_choices=True)
+def _pairwise(iterable: Any) -> Lazy:
+    steps = _as_steps(iterable)
+    return Lazy(
+        lambda: Steps(
+            lambda: integers.sub(steps.length(), 1), lambda k: (steps.at(k), steps.at(integers.add(k, 1))), steps.fit
+        )
+    )
+
+
+@implements(itertools.chain, always=True, takes_choices=True)
+def _chain(*iterables: Any) -> Lazy:
+    return generator(iterables, lambda each: generator(each, lambda item: item), None, True)
+
+
+@implements(iter, always=True)
+def _iter(iterable: Any, *sentinel: Any) -> Any:
+    if sentinel:
+        return known.adopted(iter(functools.partial(call, iterable), *sentinel))
+    return iterable if isinstance(iterable, Iterator) else Lazy(lambda: source_of(iterable))
+
+
+@implements(next, always=True)
+def _next(iterator: Any, default: Any = _MISSING) -> Any:
+    if isinstance(iterator, Lazy) and iterator.native is None and iterator.filters:
+        return _first(iterator, default)
+    try:
+        if objects.keeps_state_in_attributes(type(iterator)):
+            return call(type(iterator).__next__, iterator)
+        if not isinstance(iterator, Lazy):
+            hidden_state.touch(iterator)
+        return next(iterator)
+    except StopIteration:
+        if default is _MISSING:
+            raise
+        return default
+
+
+def _first(items: Lazy, default: Any) -> Any:
+    found, value = False, NO_VALUE if default is _MISSING else default
+
+    def step(item: Any) -> None:
+        nonlocal found, value
+        found, value = True, item
+
+    for_each(items, step, lambda: found)
+    if default is _MISSING:
+        raise_when(integers.negate(found), StopIteration, "")
+    return value
+
+
+@implements(list, always=True, takes_choices=True)
+def new_list(iterable: Any = ()) -> list[Any]:
+    if type(iterable) in (list, tuple) or (isinstance(iterable, range) and len(iterable) <= 2**20):
+        return list(iterable)
+    if isinstance(iterable, Array) and iterable.ndim == 1 and iterable.bounds[0] > _FEW:
+        return array_items(iterable, iterable.kind)
+    if isinstance(iterable, Array) and not iterable.is_window:
+        return list(pull(source_of(iterable)))
+    items: list[Any] = []
+    for_each(iterable, lambda item: items.append(item))
+    length = length_of(items)
+    return lists.items(items) if isinstance(length, int) and length <= _FEW else items
+
+
+def array_items(array: Array, kind: Kind) -> list[Any]:
+    contents = array.load().leading()
+    return lists.of_numbers(contents.data, array.shape[0], kind, array.origins)
+
+
+def _each(iterable: Any) -> list[Any]:
+    return lists.items(new_list(iterable))
+
+
+implements(tuple, always=True, takes_choices=True)(
+    lambda iterable=(): iterable if type(iterable) is tuple else tuple(_each(iterable))
+)
+implements(set, always=True)(lambda iterable=(): set(pull(source_of(iterable))))
+implements(frozenset, always=True)(lambda iterable=(): frozenset(pull(source_of(iterable))))
+
+
+@implements(dict, always=True)
+def new_dict(source: Any = (), /, **entries: Any) -> dict[Any, Any]:
+    return dict(source if hasattr(source, "keys") else map(tuple, pull(source_of(source))), **entries)
+
+
+def _fold(function: Callable[[Any, Any], Any], iterable: Any, total: Any) -> Any:
+    def step(item: Any) -> None:
+        nonlocal total
+        total = function(total, item)
+
+    for_each(iterable, step)
+    return total
+
+
+implements(sum, always=True, takes_choices=True)(lambda iterable, start=0: _fold(operator.add, iterable, start))
+implements(math.prod, always=True, takes_choices=True)(
+    lambda iterable, *, start=1: _fold(operator.mul, iterable, start)
+)
+
+
+@implements(math.fsum, takes_choices=True)
+def _fsum(iterable: Any) -> Any:
+    def add(state: tuple[Any, Any], item: Any) -> tuple[Any, Any]:
+        (total, lost), item = state, call(float, item)
+        new = total + item
+        return new, lost + choose(abs(total) >= abs(item), [(item - new) + total, (total - new) + item])
+
+    total, lost = _fold(add, iterable, (0.0, 0.0))
+    return choose(truth(call(math.isfinite, total)), [total, total + lost])
+
+
+def _fold_from_first(
+    function: Callable[[Any, Any], Any], iterable: Any, start: Callable[[Any], Any]
+) -> tuple[Bool, Any]:
+    """Whether there was any item, and the total."""
+    seen, total = False, NO_VALUE
+
+    def step(item: Any) -> None:
+        nonlocal seen, total
+        total = branches.cond(seen, lambda: function(total, item), lambda: start(item))
+        seen = True
+
+    for_each(iterable, step)
+    return seen, total
+
+
+@implements(functools.reduce, always=True, takes_choices=True)
+def _reduce(function: Any, iterable: Any, initial: Any = _MISSING) -> Any:
+    if initial is not _MISSING:
+        return _fold(functools.partial(call, function), iterable, initial)
+    seen, total = _fold_from_first(functools.partial(call, function), iterable, lambda item: item)
+    raise_when(integers.negate(seen), TypeError, "reduce() of empty iterable with no initial value")
+    return total
+
+
+def _search(wanted: bool, iterable: Any) -> Bool:
+    found: Bool = False
+
+    def step(item: Any) -> None:
+        nonlocal found
+        found = truth(item) if wanted else integers.negate(truth(item))
+
+    for_each(iterable, step, lambda: found)
+    return found if wanted else integers.negate(found)
+
+
+implements(any, always=True, takes_choices=True)(functools.partial(_search, True))
+implements(all, always=True, takes_choices=True)(functools.partial(_search, False))
+
+
+def _extreme(name: str, *args: Any, key: Any = None, default: Any = _MISSING) -> Any:
+    """As in Python, a later item wins only if it compares as strictly better, which decides ties and NaN."""
+    compare = "lt" if name == "min" else "gt"
+
+    def better(best: Any, item: Any) -> Any:
+        if key is not None:
+            entry = (call(key, item), item)
+            return choose(precedes(compare, entry[0], best[0]), [best, entry])
+        if all(is_number(n) and kind_of(n) is Kind.PYTHON and call(type, n) is int for n in (best, item)):
+            return (integers.minimum if name == "min" else integers.maximum)(best, item)
+        return choose(precedes(compare, item, best), [best, item])
+
+    def start(item: Any) -> Any:
+        return item if key is None else (call(key, item), item)
+
+    if len(args) > 1:
+        seen, best = True, functools.reduce(better, args[1:], start(args[0]))
+    else:
+        seen, best = _fold_from_first(better, *args, start)  # type: ignore[assignment]
+    if default is _MISSING:
+        raise_when(integers.negate(seen), ValueError, f"{name}() iterable argument is empty")
+    best = best if key is None or best is NO_VALUE else best[1]
+    return best if default is _MISSING else choose(seen, [default, best])
+
+
+implements(min, always=True, takes_choices=True)(functools.partial(_extreme, "min"))
+implements(max, always=True, takes_choices=True)(functools.partial(_extreme, "max"))
+
+
+def precedes(name: str, a: Any, b: Any) -> Bool:
+    """`a < b` or `a > b`, also for tuples with traced items."""
+    if not (isinstance(a, tuple) and isinstance(b, tuple)) or known.is_known((a, b)):
+        return truth(getattr(operator, name)(a, b))
+    outcome: Bool = getattr(operator, name)(len(a), len(b))
+    for x, y in reversed(list(zip(a, b))):
+        outcome = truth(choose(truth(x == y), [precedes(name, x, y), outcome]))
+    return outcome
+
+
+@implements(sorted, always=True)
+def sorted_list(iterable: Any, *, key: Any = None, reverse: Any = False) -> list[Any]:
+    items = new_list(iterable)
+    keys = items if key is None else new_list(_map(key, items))
+    if known.is_known(keys):
+        return [lists.items(items)[k] for k in sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)]
+    columns = operands.as_array(keys)
+    if columns.ndim > 1 and columns.is_window:
+        need_constant(origins_of(columns.shape), "as the length of a list of tuples to sort")
+    columns = columns[::-1] if reverse else columns
+    order = call(np.lexsort, columns.T[::-1]) if columns.ndim > 1 else call(np.argsort, columns)
+    order = (length_of(items) - 1 - order)[::-1] if reverse else order
+    return new_list(generator(order, lambda k: lists.item_at(items, integers.as_index(k))))

@@ -1,0 +1,78 @@
+"""Running a real library function on values that are all known while tracing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from autoloop.library.table import name_of
+from autoloop.staging import hidden_state, objects
+from autoloop.staging.rows import Rows
+from autoloop.tracing.origins import NONE
+from autoloop.tracing.signals import refuse
+from autoloop.values import buffers
+from autoloop.values.array import Array, adopt
+from autoloop.values.traced import Kind, Traced
+
+
+def is_known(value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        return set(map(type, value)) <= objects.ATOMS or all(map(is_known, value))
+    if isinstance(value, dict):
+        return all(map(is_known, dict.values(value)))
+    if isinstance(value, slice):
+        return is_known((value.start, value.stop, value.step))
+    if isinstance(value, Array):
+        return value.is_known and value.kind is Kind.NUMPY
+    return not isinstance(value, (Traced, jax.Array))
+
+
+def _plain(value: Any, arrays: list[tuple[Array, np.ndarray]]) -> Any:
+    if isinstance(value, Array):
+        arrays.append((value, value.constant("")))
+        return arrays[-1][1]
+    if type(value) in (list, tuple):
+        return type(value)(_plain(each, arrays) for each in value)
+    if type(value) is dict:
+        return {key: _plain(each, arrays) for key, each in value.items()}
+    return value
+
+
+def run(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    arrays: list[tuple[Array, np.ndarray]] = []
+    try:
+        result = function(*_plain(tuple(args), arrays), **_plain(kwargs, arrays))
+    except ValueError as error:
+        if arrays and "read-only" in str(error):
+            refuse(
+                f"`{name_of(function)}` changes an array in place, which is not supported for it.", "Assign its result."
+            )
+        raise
+    return adopted(result, arrays)
+
+
+def adopted(value: Any, given: list[tuple[Array, np.ndarray]] | None = None) -> Any:
+    """The result of a library call, with each array in it wrapped at birth."""
+    if isinstance(value, np.ndarray):
+        shared = [array for array, plain in given or () if np.may_share_memory(plain, value)]
+        result = adopt(value.copy("K") if shared else value)
+        if isinstance(result, Array):
+            for array in (*shared, *([result] if shared else [])):
+                buffers.seal(array.buffer, NONE)
+        return result
+    if isinstance(value, jax.Array):
+        return adopt(value)
+    if (
+        isinstance(value, tuple)
+        and (parts := objects.split(value))
+        and any(isinstance(each, np.ndarray) for each in value)
+    ):
+        return parts[0].build([adopted(each, given) for each in value])
+    if type(value) is list and any(isinstance(each, np.ndarray) for each in value):
+        value[:] = [adopted(each, given) for each in value]
+    elif not isinstance(value, Rows) and hidden_state.has_hidden_state(value):
+        hidden_state.note_birth(value)
+    return value

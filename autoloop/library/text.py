@@ -1,0 +1,95 @@
+"""Formatting and printing of traced values, which the host does when the program runs."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autoloop import operators
+from autoloop.library.table import implements
+from autoloop.staging import branches, effects, objects
+from autoloop.staging.choice import Choice
+from autoloop.staging.export import Exporter, Run
+from autoloop.staging.text import Text
+from autoloop.tracing.signals import refuse
+from autoloop.values import raw as raws
+from autoloop.values.array import Array
+from autoloop.values.scalar import Scalar
+from autoloop.values.traced import Traced
+
+
+def deferred(function: Callable[..., str], *args: Any, **kwargs: Any) -> Any:
+    """`function(*args, **kwargs)`, which makes a string, of the arguments as they are now."""
+    for k, value in enumerate(args):
+        if isinstance(value, Choice):
+            return branches.for_each(
+                value, lambda each, k=k: deferred(function, *args[:k], each, *args[k + 1 :], **kwargs)
+            )
+    exporter = Exporter()
+    plan = exporter.plan((args, kwargs))
+
+    def render(values: Sequence[Any]) -> str:
+        plain_args, plain_kwargs = plan(Run(values))
+        return function(*plain_args, **plain_kwargs)
+
+    if not exporter.values:
+        return render(exporter.values)
+    if all(map(_is_simple, (*args, *kwargs.values()))):
+        # A bad format raises here, as in Python.
+        render([np.zeros(value.shape, value.dtype) for value in exporter.values if raws.letter(value.dtype) != "k"])
+    return Text(render, list(map(raws.lift, exporter.values)), exporter.origins)
+
+
+def _is_simple(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_simple, value))
+    return objects.is_value(value) or (isinstance(value, (Scalar, Array)) and value.letter != "k")
+
+
+def fstring(*parts: Any) -> Any:
+    fields = [part if isinstance(part, str) else _field(*part) for part in parts]
+    return deferred(lambda *texts: "".join(texts), *fields)
+
+
+def _field(value: Any, conversion: str | None, spec: Any) -> Any:
+    return deferred(lambda value, spec: operators.fstring.plain((value, conversion, spec)), value, spec)
+
+
+def operate(name: str, *values: Any) -> Any:
+    if name == "mod" or (name == "add" and all(isinstance(value, (str, Text)) for value in values)) or name == "mul":
+        return deferred({"mod": str.__mod__, "add": str.__add__, "mul": lambda a, b: a * b}[name], *values)
+    return next(value for value in values if isinstance(value, Text)).constant("as text that the function looks at")
+
+
+TEXT_METHODS = frozenset(
+    "capitalize center format join ljust lower lstrip replace rjust rstrip strip title upper zfill".split()
+)
+
+
+def method(name: str, owner: Any, *args: Any, **kwargs: Any) -> Any:
+    if name == "join":
+        args = (Traced.rules.call(list, *args),)
+    return deferred(getattr(str, name), owner, *args, **kwargs)
+
+
+for _function in (str, repr, ascii, format, bin, hex, oct, np.array2string, np.array_str, np.array_repr):
+    implements(_function, always=True, takes_choices=True)(functools.partial(deferred, _function))
+
+
+@implements(print, always=True, takes_choices=True)
+def _print(*args: Any, sep: Any = " ", end: Any = "\n", file: Any = None, flush: bool = False) -> None:
+    if file not in (None, sys.stdout, sys.stderr):
+        refuse("`print` writes to a file, which compiled code cannot hold.", "Print to `sys.stdout` or `sys.stderr`.")
+    stream = "stderr" if file is sys.stderr and file is not sys.stdout else "stdout"
+    exporter = Exporter()
+    plan = exporter.plan((tuple(map(branches.bound, args)), sep, end))
+
+    def write(*values: Any) -> None:
+        items, separator, ending = plan(Run(values))
+        print(*items, sep=separator, end=ending, file=getattr(sys, stream), flush=flush)
+
+    effects.perform(write, exporter.values)

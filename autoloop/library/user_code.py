@@ -1,0 +1,134 @@
+"""Calling the user's own functions, generators and classes: they are converted on the way in."""
+
+from __future__ import annotations
+
+import dataclasses
+import dis
+import inspect
+import types
+from collections.abc import Sequence
+from typing import Any
+
+from autoloop.errors import AutoloopError
+from autoloop.library import known
+from autoloop.library.attributes import class_attribute
+from autoloop.library.table import call
+from autoloop.operators import converted, pushing
+from autoloop.source import generator_origin
+from autoloop.staging import objects
+from autoloop.staging.iteration import Body, Stop
+from autoloop.staging.steps import Lazy
+from autoloop.tracing import limits, places
+from autoloop.tracing.context import current
+from autoloop.tracing.places import Place
+from autoloop.tracing.signals import Refusal, refuse
+
+
+def is_generated(function: Any) -> bool:
+    """Written by `dataclass` or `namedtuple`, and so without source or control flow of the user's."""
+    code = getattr(function, "__code__", None)
+    return (
+        code is not None
+        and code.co_filename == "<string>"
+        and (code.co_name.startswith("__") or code.co_name == "<lambda>" and "_tuple_new" in code.co_names)
+    )
+
+
+def prepared(function: types.FunctionType) -> types.FunctionType:
+    try:
+        return converted(current().outside.function(function))
+    except AutoloopError as error:
+        place = (
+            Place(error.file, error.line, "")
+            if error.file and error.line and not error.file.startswith("<string")
+            else None
+        )
+        raise Refusal(error.cause, error.fix, place or places.here()) from None
+
+
+def call_function(function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if is_generated(function):
+        return function(*args, **kwargs)
+    trace, function = current(), prepared(function)
+    trace.calls += 1
+    if trace.call_depth >= limits.CALL_DEPTH or trace.calls > limits.CALLS_IN_ALL:
+        passed = (
+            f"nest more than {limits.CALL_DEPTH} deep"
+            if trace.call_depth >= limits.CALL_DEPTH
+            else f"number over {limits.CALLS_IN_ALL}"
+        )
+        refuse(
+            f"The calls {passed}, as they do if the data decides when a recursion ends.",
+            "Write the recursion as a loop.",
+        )
+    if function.__code__.co_flags & inspect.CO_GENERATOR:
+        return _generator(function, args, kwargs)
+    trace.call_depth += 1
+    try:
+        return function(*args, **kwargs)
+    finally:
+        trace.call_depth -= 1
+
+
+def _generator(function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Lazy:
+    origin = generator_origin(function.__code__)
+    # A loop's body runs inside the twin, where a handler of the generator's would catch the body's exceptions.
+    twin = None if origin is None or has_handler(origin) else pushing(function)
+    function(*args, **kwargs).close()
+
+    def push(body: Body, stop: Stop) -> None:
+        def emit(item: Any) -> Any:
+            body(item)
+            return stop is not None and stop()
+
+        twin(emit, *args, **kwargs)  # type: ignore[misc]
+
+    return Lazy(lambda: function(*args, **kwargs), push if twin else None)
+
+
+def has_handler(code: types.CodeType) -> bool:
+    names = [instruction.opname for instruction in dis.get_instructions(code)]
+    bare = any(pair == ("PUSH_EXC_INFO", "POP_TOP") for pair in zip(names, names[1:]))
+    return bare or "CHECK_EXC_MATCH" in names
+
+
+def instantiate(cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    trace = current()
+    if not (objects.keeps_state_in_attributes(cls) or issubclass(cls, tuple)):
+        return known.adopted(cls(*args, **kwargs))
+    trace.outside.watch_class(cls)
+    if type(cls).__call__ is not type.__call__:
+        return _with_fields_adopted(cls(*args, **kwargs))
+    new = cls.__new__
+    instance = (
+        object.__new__(cls)
+        if new is object.__new__
+        else call(new, cls, *args, **kwargs)
+        if isinstance(new, types.FunctionType)
+        else new(cls, *args, **kwargs)
+    )
+    init = class_attribute(cls, "__init__")
+    if not isinstance(instance, cls) or (init is object.__init__ and new is not object.__new__):
+        return instance
+    if not (is_generated(init) and dataclasses.is_dataclass(cls)):
+        call(init, instance, *args, **kwargs)
+        return instance
+
+    def post_init(*values: Any) -> None:
+        del vars(instance)["__post_init__"]
+        call(class_attribute(cls, "__post_init__"), _with_fields_adopted(instance), *values)
+
+    if hasattr(cls, "__post_init__") and hasattr(instance, "__dict__"):
+        vars(instance)["__post_init__"] = post_init
+    for field in dataclasses.fields(cls):
+        position = list(inspect.signature(cls).parameters).index(field.name) if field.init else -1
+        if field.default_factory is not dataclasses.MISSING and position >= len(args) and field.name not in kwargs:
+            kwargs = {**kwargs, field.name: call(field.default_factory)}
+    cls.__init__(instance, *args, **kwargs)  # type: ignore[misc]
+    return _with_fields_adopted(instance)
+
+
+def _with_fields_adopted(instance: Any) -> Any:
+    if objects.is_mutable(instance):
+        objects.refill(instance, {name: known.adopted(value) for name, value in objects.contents(instance).items()})
+    return instance

@@ -1,0 +1,278 @@
+"""Python objects seen as structure: what they hold, and how to build or refill one."""
+
+from __future__ import annotations
+
+import abc
+import collections
+import contextlib
+import dataclasses
+import enum
+import fractions
+import functools
+import pathlib
+import re
+import sys
+import types
+import typing
+from collections.abc import Callable, Hashable
+from datetime import date, time, timedelta
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autoloop.source import JAX_PACKAGES, is_user_code
+
+
+class _Unbound:
+    def __repr__(self) -> str:
+        return "<unbound>"
+
+
+UNBOUND: Any = _Unbound()
+"""What an empty cell, a missing key or a missing attribute holds."""
+
+ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(Ellipsis), range})
+SEQUENCES = (list, collections.deque, set)
+DICTS = (dict, collections.defaultdict, collections.OrderedDict, collections.Counter)
+_VALUES = (np.generic, np.dtype, frozenset, enum.Enum, fractions.Fraction, Decimal, re.Pattern, pathlib.PurePath)
+_PLAIN_BASES = (object, abc.ABC, typing.Generic, typing.Protocol, types.SimpleNamespace)
+
+
+class Namespace(dict[str, Any]):
+    """A module's globals as one trace sees them. It holds what the trace assigns, and `read` brings in the rest."""
+
+    def __init__(self, real: dict[str, Any], read: Callable[[str], Any]) -> None:
+        super().__init__(
+            {name: real[name] for name in ("__name__", "__builtins__", "__package__", "__spec__") if name in real}
+        )
+        self.real, self.read = real, read
+
+    def __missing__(self, name: str) -> Any:
+        if (value := self.read(name)) is UNBOUND:
+            raise KeyError(name)
+        return value
+
+    def lookup(self, name: str) -> Any:
+        return self[name] if name in self else self.read(name)
+
+
+class Pin:
+    """Makes any object hashable: by value if it is an immutable one, else by identity."""
+
+    __slots__ = ("key", "value")
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        if isinstance(value, (float, complex, np.inexact, Decimal)):
+            self.key: Hashable = (type(value), repr(value))
+        else:
+            self.key = (type(value), value) if is_value(value) else id(value)
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pin) and self.key == other.key
+
+
+def is_value(value: Any) -> bool:
+    """Immutable, hashable, and with nothing traced inside."""
+    return type(value) in ATOMS or (
+        isinstance(value, (*_VALUES, date, time, timedelta)) and not isinstance(value, np.void)
+    )
+
+
+def package_of_class(cls: type) -> str | None:
+    """The library that defines `cls`, or `None` if the user does."""
+    package = str(cls.__module__).partition(".")[0]
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    if file is None:
+        return package if package in sys.stdlib_module_names or package in (*JAX_PACKAGES, "numpy") else None
+    return None if is_user_code(file) else package
+
+
+@functools.lru_cache(maxsize=4096)
+def keeps_state_in_attributes(cls: type) -> bool:
+    """Whether the attributes of an instance are all there is to it."""
+    if issubclass(cls, BaseException):
+        return True
+    if cls is object or issubclass(cls, (type, enum.Enum)):
+        return False
+    bases = [base for base in cls.__mro__ if base not in _PLAIN_BASES]
+    return all(
+        package_of_class(base) is None
+        or (package_of_class(base) in JAX_PACKAGES and dataclasses.is_dataclass(cls))
+        or base.__module__ == "collections.abc"
+        for base in bases
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _slots(cls: type) -> dict[str, Any]:
+    members = (item for base in cls.__mro__ if "__slots__" in vars(base) for item in vars(base).items())
+    return {name: member for name, member in members if isinstance(member, types.MemberDescriptorType)}
+
+
+def is_mutable(value: Any) -> bool:
+    cls = type(value)
+    return (
+        cls in SEQUENCES
+        or cls in DICTS
+        or cls is types.CellType
+        or isinstance(value, Namespace)
+        or keeps_state_in_attributes(cls)
+    )
+
+
+def contents(target: Any) -> dict[Any, Any]:
+    """What a mutable object holds now. A sequence holds one tuple."""
+    if isinstance(target, SEQUENCES):
+        return {None: tuple(target)}
+    if isinstance(target, dict):
+        return dict(target.items())
+    if isinstance(target, types.CellType):
+        try:
+            return {None: target.cell_contents}
+        except ValueError:
+            return {}
+    held = dict(getattr(target, "__dict__", ()))
+    for name, member in _slots(type(target)).items():
+        with contextlib.suppress(AttributeError):
+            held[name] = member.__get__(target)
+    if isinstance(target, BaseException):
+        held["args"] = target.args
+    return held
+
+
+def refill(target: Any, held: dict[Any, Any]) -> None:
+    """Make `contents(target)` equal `held`, without running any of the user's code."""
+    held = {key: value for key, value in held.items() if value is not UNBOUND}
+    if isinstance(target, SEQUENCES):
+        target.clear()
+        (target.update if isinstance(target, set) else target.extend)(held[None])
+    elif isinstance(target, dict):
+        target.clear()
+        for key, value in held.items():
+            target[key] = value
+    elif isinstance(target, types.CellType):
+        target.cell_contents = held.get(None)
+        if not held:
+            del target.cell_contents
+    else:
+        _refill_instance(target, held)
+
+
+def update(target: Any, changes: dict[Any, Any]) -> None:
+    """Change only these keys of `contents(target)`."""
+    if not isinstance(target, dict):
+        refill(target, {**contents(target), **changes})
+        return
+    for key, value in changes.items():
+        if value is UNBOUND:
+            target.pop(key, None)
+        else:
+            target[key] = value
+
+
+def _refill_instance(target: Any, held: dict[str, Any]) -> None:
+    if isinstance(target, BaseException):
+        target.args = held.pop("args")
+    for name, member in _slots(type(target)).items():
+        member.__set__(target, held.get(name))
+        if held.pop(name, UNBOUND) is UNBOUND:
+            member.__delete__(target)
+    if hasattr(target, "__dict__"):
+        vars(target).clear()
+        vars(target).update(held)
+
+
+def changed_keys(target: Any, before: dict[Any, Any], after: dict[Any, Any]) -> list[Any]:
+    if isinstance(target, SEQUENCES):
+        old, new = before[None], after[None]
+        return [] if len(old) == len(new) and all(map(_is, old, new)) else [None]
+    return [key for key in {**before, **after} if before.get(key, UNBOUND) is not after.get(key, UNBOUND)]
+
+
+def _is(a: Any, b: Any) -> bool:
+    return a is b
+
+
+class Shape(NamedTuple):
+    """All of an object but the values in it."""
+
+    cls: type
+    keys: tuple[Any, ...]
+    extra: Any = None
+
+    def empty(self) -> Any:
+        """Of a mutable object."""
+        if self.cls is collections.deque:
+            return collections.deque(maxlen=self.extra)
+        if self.cls is collections.defaultdict:
+            return collections.defaultdict(self.extra)
+        if self.cls in SEQUENCES or self.cls in DICTS or self.cls in (types.CellType, types.SimpleNamespace):
+            return self.cls()
+        if issubclass(self.cls, BaseException):
+            return next(base for base in self.cls.__mro__ if base.__module__ == "builtins").__new__(self.cls)  # type: ignore[call-overload]
+        return object.__new__(self.cls)
+
+    def fill(self, target: Any, fields: list[Any]) -> Any:
+        refill(target, {None: fields} if self.cls in SEQUENCES else dict(zip(self.keys, fields)))
+        return target
+
+    @property
+    def is_mutable(self) -> bool:
+        return not (issubclass(self.cls, tuple) or self.cls in _BUILDERS or hasattr(self.cls, "from_parts"))
+
+    def build(self, fields: list[Any]) -> Any:
+        if self.is_mutable:
+            return self.fill(self.empty(), fields)
+        if issubclass(self.cls, tuple):
+            return tuple.__new__(self.cls, fields)
+        if self.cls in _BUILDERS:
+            return _BUILDERS[self.cls](self, *fields)
+        return self.cls.from_parts(fields)  # type: ignore[attr-defined]
+
+
+def split(value: Any) -> tuple[Shape, list[Any]] | None:
+    """An object's shape and the values in it, or `None` if we cannot see inside."""
+    cls = type(value)
+    if cls is tuple or (isinstance(value, tuple) and hasattr(cls, "_fields")):
+        return Shape(cls, (), len(value)), list(value)
+    if cls in SEQUENCES:
+        return Shape(cls, (), getattr(value, "maxlen", None)), list(value)
+    if is_mutable(value):
+        held = contents(value)
+        return Shape(cls, tuple(held), value.default_factory if cls is collections.defaultdict else None), list(
+            held.values()
+        )
+    if cls is types.FunctionType:
+        defaults = value.__kwdefaults__ or {}
+        shape = Shape(cls, tuple(defaults), (Pin(value.__code__), Pin(value.__globals__), value.__name__))
+        return shape, [value.__closure__ or (), value.__defaults__ or (), *defaults.values()]
+    if cls is types.MethodType:
+        return Shape(cls, ()), [value.__func__, value.__self__]
+    if cls is types.BuiltinMethodType and is_mutable(value.__self__):
+        return Shape(cls, (value.__name__,)), [value.__self__]
+    if cls is functools.partial:
+        return Shape(cls, tuple(value.keywords)), [value.func, value.args, *value.keywords.values()]
+    if cls is slice:
+        return Shape(cls, ()), [value.start, value.stop, value.step]
+    return (Shape(cls, ()), list(value.parts())) if hasattr(cls, "from_parts") else None
+
+
+def _function(shape: Shape, closure: Any, defaults: Any, *keyword_defaults: Any) -> types.FunctionType:
+    code, namespace, name = shape.extra
+    function = types.FunctionType(code.value, namespace.value, name, defaults or None, closure or None)
+    function.__kwdefaults__ = dict(zip(shape.keys, keyword_defaults)) or None
+    return function
+
+
+_BUILDERS: dict[type, Any] = {
+    types.FunctionType: _function,
+    types.MethodType: lambda shape, function, owner: types.MethodType(function, owner),
+    types.BuiltinMethodType: lambda shape, owner: getattr(owner, shape.keys[0]),
+    functools.partial: lambda shape, f, args, *values: functools.partial(f, *args, **dict(zip(shape.keys, values))),
+    slice: lambda shape, *parts: slice(*parts),
+}

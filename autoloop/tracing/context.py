@@ -1,0 +1,153 @@
+"""The trace in progress: its open blocks, and what earlier attempts decided."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from autoloop.errors import AutoloopError
+from autoloop.tracing import places
+from autoloop.tracing.origins import NONE, Input, Loop, Origins
+from autoloop.tracing.places import Place
+
+T = TypeVar("T")
+
+
+class Reason(NamedTuple):
+    cause: str
+    fix: str
+    place: Place | None
+
+
+@dataclass
+class Decisions:
+    """What attempts so far have shown about a function. Each restart adds something."""
+
+    static: dict[Input, Reason] = field(default_factory=dict)
+    unrolled: dict[Loop, Reason] = field(default_factory=dict)
+    capacities: dict[Hashable, int] = field(default_factory=dict)
+    assigned_inputs: set[Hashable] = field(default_factory=set)
+    uses_jax: bool = False
+    slices_stay_dynamic: bool = False
+
+
+class Note(NamedTuple):
+    """What became of one loop or branch."""
+
+    place: Place | None
+    verdict: str
+    why: str = ""
+    carries: tuple[str, ...] = ()
+    scope: str = ""
+
+
+class Seal(NamedTuple):
+    """An object that was copied by value, so that a later change to it would be lost."""
+
+    target: Any
+    contents: Any
+    origins: Origins
+    place: Place | None
+
+
+@dataclass
+class Block:
+    """The function's top level, or one pass over a loop body or a branch."""
+
+    start: int
+    origins: Origins = NONE
+    undo: dict[Slot, tuple[Any, Origins]] = field(default_factory=dict)
+    memo: dict[Hashable, tuple[Any, Any]] = field(default_factory=dict)
+    facts: dict[Hashable, int] = field(default_factory=dict)
+    mirrors: dict[Slot, list[Any]] = field(default_factory=dict)
+    reads: set[Slot] = field(default_factory=set)
+
+
+class Slot:
+    """A mutable place for one JAX or NumPy value, whose writes the enclosing block can undo."""
+
+    def __init__(self, value: Any, origins: Origins = NONE, *, from_outside: bool = False) -> None:
+        self.value, self.origins = value, origins
+        self.born = 0 if from_outside else current().tick()
+
+    def assign(self, value: Any, origins: Origins = NONE) -> None:
+        block = current().block
+        if self.born < block.start:
+            block.undo.setdefault(self, (self.value, self.origins))
+        self.value, self.origins = value, self.origins | origins
+
+
+class Trace:
+    """One attempt. `direct` is false under an outer transformation."""
+
+    def __init__(self, decisions: Decisions, *, checks: bool, direct: bool) -> None:
+        self.decisions, self.checks, self.direct = decisions, checks, direct
+        self.differentiable = not direct
+        self.blocks = [Block(start=0)]
+        self.clock = 0
+        self.signal: BaseException | None = None
+        self.failures: list[Any] = []
+        self.registers: dict[Hashable, Slot] = {}
+        self.handlers: list[Any] = []
+        self.cleanups: list[int] = []
+        self.seals: dict[int, Seal] = {}
+        self.disputed: dict[Slot, Place | None] = {}
+        self.notes: list[Note] = []
+        self.carries: dict[Hashable, Any] = {}
+        self.container_loops: set[Loop] = set()
+        self.stateful: dict[int, tuple[Any, int]] = {}
+        self.journals: list[Any] = []
+        self.tables: list[Any] = []
+        self.unrolling = 1
+        self.unrolled_steps = self.calls = self.call_depth = 0
+        self.outside: Any = None
+
+    @property
+    def block(self) -> Block:
+        return self.blocks[-1]
+
+    def tick(self) -> int:
+        self.clock += 1
+        return self.clock
+
+    @contextlib.contextmanager
+    def inside(self, block: Block) -> Iterator[None]:
+        self.blocks.append(block)
+        try:
+            yield
+        finally:
+            self.blocks.pop()
+
+    def control_since(self, moment: int) -> Origins:
+        """What decides how often the current line runs, counted from `moment`."""
+        return NONE.union(*(block.origins for block in self.blocks if block.start > moment))
+
+    def cached(self, key: Hashable, keep: Any, compute: Callable[[], T]) -> T:
+        """Compute a pure value once per scope. `keep` holds the objects whose ids are in `key`."""
+        for block in reversed(self.blocks):
+            if (found := block.memo.get(key)) is not None:
+                return found[0]
+        value = compute()
+        self.block.memo[key] = (value, keep)
+        return value
+
+    def note(self, verdict: str, why: str = "", carries: tuple[str, ...] = (), scope: str = "") -> None:
+        self.notes.append(Note(places.here(), verdict, why, carries, scope))
+
+
+active: ContextVar[Trace | None] = ContextVar("autoloop_trace", default=None)
+
+
+def current() -> Trace:
+    trace = active.get()
+    if trace is None:
+        place = places.here()
+        raise AutoloopError(
+            "A traced value is used after the call that made it has ended.",
+            "Return the value from the function instead of keeping it elsewhere.",
+            *(place[:2] if place else ()),
+        )
+    return trace

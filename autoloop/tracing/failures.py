@@ -1,0 +1,108 @@
+"""Run-time errors as data: the first one sets a code, and the host raises it afterwards."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jax import lax
+
+from autoloop.errors import AutoloopError
+from autoloop.tracing import places
+from autoloop.tracing.context import Slot, current
+from autoloop.tracing.origins import DATA, Origins
+from autoloop.tracing.places import Place
+from autoloop.tracing.signals import NeedsConstant
+
+CODE = "code"
+
+
+class Failure(NamedTuple):
+    """`make` builds the exception from the values left in `registers`."""
+
+    make: Callable[..., BaseException]
+    registers: tuple[Hashable, ...]
+    stack: tuple[Place, ...]
+    raised_by_user: bool
+
+
+class Handler(NamedTuple):
+    """An enclosing `except` clause."""
+
+    kinds: Callable[[], Any]
+    since: int
+
+
+def code() -> Slot:
+    """Zero, or one more than the position of the first failure in the trace's list."""
+    return _register(CODE, (), np.dtype(np.int32))
+
+
+def unfailed() -> Any:
+    return lax.eq(code().value, np.int32(0))
+
+
+def record(
+    failed: Any,
+    make: Callable[..., BaseException],
+    payload: Sequence[Any] = (),
+    stack: tuple[Place, ...] | None = None,
+    *,
+    raised_by_user: bool = False,
+) -> None:
+    """Fail with `make(*payload)` if the bool `failed` holds and nothing failed before."""
+    trace = current()
+    first = unfailed() if failed is True else lax.bitwise_and(failed, unfailed())
+    taken: Counter[Hashable] = Counter()
+    keys = []
+    for value in payload:
+        # Failures share registers, so that a loop carries few of them.
+        aval = (value.shape, value.dtype)
+        keys.append((*aval, taken[aval]))
+        taken[aval] += 1
+        register = _register(keys[-1], *aval)
+        register.assign(lax.select_n(first, register.value, lax.stop_gradient(value)))
+    trace.failures.append(Failure(make, tuple(keys), places.stack() if stack is None else stack, raised_by_user))
+    code().assign(lax.select_n(first, code().value, np.int32(len(trace.failures))), DATA)
+
+
+def check(failed: Any, origins: Origins, kind: type[Exception], message: str, *payload: Any) -> None:
+    """Raise `kind` at run time where Python or NumPy would. `message` has a `{}` for each value of `payload`."""
+    refuse_if_caught(kind, lambda since: origins)
+    if current().checks:
+        record(failed, lambda *values: kind(message.format(*values)), payload)
+
+
+def refuse_when(failed: Any, cause: str, fix: str, *, always: bool = False) -> None:
+    """Refuse at run time, where Python has an answer and the compiled code does not."""
+    if current().checks or always:
+        place = places.here()
+        record(failed, lambda: AutoloopError(cause, fix, *(place[:2] if place else ())))
+
+
+def refuse_if_caught(kind: type[BaseException], origins: Callable[[int], Origins], place: Place | None = None) -> None:
+    """Compiled code cannot resume in an `except` clause, so an error that one catches must be known while tracing."""
+    for handler in reversed(current().handlers):
+        if issubclass(kind, handler.kinds()):
+            raise NeedsConstant(
+                origins(handler.since),
+                f"An enclosing `except` or `with` would catch a {kind.__name__} that depends on run-time values.",
+                "Test for the condition with `if` instead of catching the exception.",
+                place,
+            )
+
+
+def exception_of(failures: Sequence[Failure], values: dict[Hashable, Any]) -> BaseException:
+    """The exception that the registers' final `values` stand for."""
+    failure = failures[int(values[CODE]) - 1]
+    error = failure.make(*(np.asarray(values[key]) for key in failure.registers))
+    return places.with_traceback(error, failure.stack)
+
+
+def _register(key: Hashable, shape: tuple[int, ...], dtype: np.dtype) -> Slot:
+    registers = current().registers
+    if key not in registers:
+        registers[key] = Slot(np.zeros(shape, dtype), from_outside=True)
+    return registers[key]

@@ -1,0 +1,25 @@
+"""Sizes past which a function is refused. The manual lists them."""
+
+UNROLLED_STEPS = 4_096
+"""Steps of one loop that cannot stay a loop."""
+
+UNROLLED_STEPS_IN_ALL = 20_000
+"""Unrolled steps in one function."""
+
+CALL_DEPTH = 200
+"""Calls of the user's functions inside one another."""
+
+CALLS_IN_ALL = 50_000
+"""Calls of the user's functions in one trace: recursion that branches reaches this first."""
+
+BLOCK_DEPTH = 200
+"""Compiled loops and branches inside one another, through helpers too."""
+
+ALTERNATIVES = 256
+"""Different objects that one name may hold, chosen at run time."""
+
+LIST_BYTES = 2**31
+"""Memory of one list that a compiled loop builds."""
+
+INPUT_DEPTH = 100
+"""Containers inside one another in an argument, a global or a carried value."""

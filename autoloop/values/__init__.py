@@ -1,0 +1,1 @@
+"""Traced scalars, arrays, views and windows."""

@@ -1,0 +1,285 @@
+"""Windows: arrays of bounded size, of which a traced span or mask is real and the rest is padding."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from autoloop.tracing.context import current
+from autoloop.tracing.origins import NONE, Origins
+from autoloop.values import integers
+from autoloop.values import raw as raws
+from autoloop.values.checks import raise_when
+from autoloop.values.integers import Int
+from autoloop.values.raw import Raw
+from autoloop.values.scalar import Scalar
+from autoloop.values.traced import origins_of
+
+
+class Span(NamedTuple):
+    """Of `bound` places along an axis, `length` from `offset` on are real."""
+
+    offset: Int
+    length: Int
+    bound: int
+
+    @property
+    def key(self) -> Hashable:
+        return integers.form(self.offset), integers.form(self.length), self.bound
+
+    @property
+    def is_full(self) -> bool:
+        return isinstance(self.length, int) and self.length == self.bound
+
+    @property
+    def origins(self) -> Origins:
+        return origins_of(self.offset, self.length)
+
+    def valid(self) -> Raw:
+        return current().cached(("valid", self.key), None, self._valid)
+
+    def _valid(self) -> Raw:
+        places, stop = raws.iota(self.bound), integers.add(self.offset, self.length)
+        if integers.same(stop, self.bound):
+            return lax.ge(places, integers.raw(self.offset))
+        before_stop = lax.lt(places, integers.raw(stop))
+        return before_stop if integers.same(self.offset, 0) else before_stop & lax.ge(places, integers.raw(self.offset))
+
+    def ranks(self) -> Raw:
+        """For each real place, its position among the real ones."""
+        return lax.sub(raws.iota(self.bound), integers.raw(self.offset))
+
+
+class Mask(NamedTuple):
+    """Along an axis, the places where `bits` holds are real."""
+
+    bits: Raw
+    origins: Origins
+
+    @property
+    def is_full(self) -> bool:
+        return False
+
+    @property
+    def bound(self) -> int:
+        return len(self.bits)
+
+    @property
+    def key(self) -> Hashable:
+        return id(self.bits)
+
+    @property
+    def length(self) -> Int:
+        def count() -> Int:
+            return integers.bounded(jnp.sum(self.bits, dtype=raws.index_dtype()), 0, self.bound, self.origins)
+
+        return current().cached(("count", self.key), self.bits, count)
+
+    def valid(self) -> Raw:
+        return self.bits
+
+    def ranks(self) -> Raw:
+        def count() -> Raw:
+            return jnp.cumsum(self.bits, dtype=raws.index_dtype()) - 1
+
+        return current().cached(("ranks", self.key), self.bits, count)
+
+    def places(self) -> Raw:
+        """The real places in order, then zeros."""
+
+        def find() -> Raw:
+            places = raws.iota(self.bound)
+            return jnp.zeros_like(places).at[jnp.where(self.bits, self.ranks(), self.bound)].set(places, mode="drop")
+
+        return current().cached(("places", self.key), self.bits, find)
+
+
+Extent = Span | Mask
+
+
+def full(size: int) -> Span:
+    return Span(0, size, size)
+
+
+class Padded(NamedTuple):
+    """The contents of an array at one moment. An ordinary array has full extents."""
+
+    data: Raw
+    extents: tuple[Extent, ...]
+
+    @staticmethod
+    def of(data: Raw) -> Padded:
+        return Padded(data, tuple(map(full, data.shape)))
+
+    @property
+    def is_window(self) -> bool:
+        return not all(extent.is_full for extent in self.extents)
+
+    @property
+    def shape(self) -> tuple[Int, ...]:
+        return tuple(extent.length for extent in self.extents)
+
+    @property
+    def origins(self) -> Origins:
+        return NONE.union(*(extent.origins for extent in self.extents))
+
+    def valid(self, axes: Sequence[int] | None = None) -> Raw | None:
+        """Which places are real, shaped to broadcast against the data; `None` if all are."""
+        return valid_places(self.extents, axes)
+
+    def filled(self, padding: object, axes: Sequence[int] | None = None) -> Raw:
+        """The data, with `padding` wherever it is not real."""
+        valid, data = self.valid(axes), raws.lift(self.data)
+        return data if valid is None else raws.where(valid, data, np.asarray(padding, data.dtype))
+
+    def moved(self, axis: int, target: Extent) -> Padded:
+        """The same items, placed along `axis` as `target` says."""
+        extents = (*self.extents[:axis], target, *self.extents[axis + 1 :])
+        return Padded(_move(self.data, axis, self.extents[axis], target), extents)
+
+    def leading(self, axes: Sequence[int] | None = None) -> Padded:
+        """The same items, at the start of each axis."""
+        result = self
+        for axis in range(len(self.extents)) if axes is None else axes:
+            extent = self.extents[axis]
+            if not extent.is_full:
+                result = result.moved(axis, Span(0, extent.length, extent.bound))
+        return result
+
+    def transposed(self, order: Sequence[int]) -> Padded:
+        if list(order) == sorted(order):
+            return self
+        return Padded(self.data.transpose(order), tuple(self.extents[axis] for axis in order))
+
+    def flattened(self, first: int = 0, count: int | None = None) -> Padded:
+        """With `count` axes from `first` on made into one."""
+        stop = len(self.extents) if count is None else first + count
+        if stop - first == 1:
+            return self
+        bounds, merged = self.data.shape, self.extents[first:stop]
+        size = int(np.prod(bounds[first:stop]))
+        extent: Extent = full(size)
+        if (valid := valid_places(merged)) is not None:
+            key = ("flat", tuple(each.key for each in merged))
+            bits = current().cached(
+                key, merged, lambda: raws.reshape(raws.broadcast(valid, bounds[first:stop]), (size,))
+            )
+            extent = Mask(bits, self.origins)
+        data = raws.reshape(self.data, (*bounds[:first], size, *bounds[stop:]))
+        return Padded(data, (*self.extents[:first], extent, *self.extents[stop:]))
+
+
+def valid_places(extents: Sequence[Extent], axes: Sequence[int] | None = None) -> Raw | None:
+    result = None
+    for axis in range(len(extents)) if axes is None else axes:
+        if not extents[axis].is_full:
+            valid = raws.along(extents[axis].valid(), axis, len(extents))
+            result = valid if result is None else result & valid
+    return result
+
+
+def _move(data: Raw, axis: int, source: Extent, target: Extent) -> Raw:
+    if source.key == target.key:
+        return data
+    data = raws.lift(data)
+    if not (source.bound and target.bound):
+        return raws.resize(data, axis, target.bound)
+    if isinstance(source, Mask):
+        data, source = take(data, source.places(), axis), full(source.bound)
+    if isinstance(target, Mask):
+        return take(data, target.ranks() + integers.raw(source.offset), axis)
+    shift = integers.sub(source.offset, target.offset)
+    if isinstance(shift, int):
+        return raws.resize(raws.pad(data, axis, -shift, 0) if shift else data, axis, target.bound)
+    before = min(max(-integers.lower(shift), 0), target.bound)
+    after = max(min(integers.upper(shift), source.bound) + target.bound - source.bound, 0)
+    start = integers.raw(integers.add(shift, before))
+    padded = raws.pad(data, axis, before, after) if before or after else data
+    return lax.dynamic_slice_in_dim(padded, start, target.bound, axis, allow_negative_indices=False)
+
+
+def take(data: Raw, places: Raw, axis: int) -> Raw:
+    return jnp.take(data, places, axis=axis, mode="clip")
+
+
+def broadcast_together(operands: Sequence[Padded]) -> tuple[list[Raw], tuple[Extent, ...]]:
+    """Data whose real items line up by position, and the extents of the result."""
+    if not any(operand.is_window for operand in operands):
+        shapes = [operand.data.shape for operand in operands]
+        try:
+            shape = np.broadcast_shapes(*shapes)
+        except ValueError:
+            listed = " ".join(str(shape).replace(" ", "") for shape in shapes)
+            raise ValueError(f"operands could not be broadcast together with shapes {listed}") from None
+        return [operand.data for operand in operands], tuple(map(full, shape))
+    ndim = max(len(operand.extents) for operand in operands)
+    operands = [_with_ndim(operand, ndim) for operand in operands]
+    extents = tuple(_common([operand.extents[axis] for operand in operands]) for axis in range(ndim))
+    message = "operands could not be broadcast together with lengths {} and {}"
+    return [_stretched(operand, extents, message) for operand in operands], extents
+
+
+def broadcast_to(value: Padded, extents: tuple[Extent, ...]) -> Raw:
+    """The data to assign to an array with `extents`."""
+    bounds = tuple(extent.bound for extent in extents)
+    message = "could not broadcast input array from length {} into length {}"
+    while len(value.extents) > len(extents):
+        length = value.extents[0].length
+        raise_when(integers.negate(integers.equal(length, 1)), ValueError, message, length, 1)
+        first = value.moved(0, full(1))
+        value = Padded(raws.reshape(first.data, first.data.shape[1:]), first.extents[1:])
+    if not value.extents:
+        return raws.broadcast(raws.lift(value.data), bounds)
+    return raws.broadcast(raws.lift(_stretched(_with_ndim(value, len(extents)), extents, message)), bounds)
+
+
+def matched(value: Padded, axis: int, target: Extent, kind: type[Exception], message: str) -> Padded:
+    """`value` moved to `target` along an axis whose length must be the same."""
+    source = value.extents[axis]
+    if source.key == target.key:
+        return value
+    raise_when(
+        integers.negate(integers.equal(source.length, target.length)), kind, message, source.length, target.length
+    )
+    return value.moved(axis, target)
+
+
+def _with_ndim(value: Padded, ndim: int) -> Padded:
+    extra = ndim - len(value.extents)
+    return Padded(raws.reshape(value.data, (1,) * extra + value.data.shape), (full(1),) * extra + value.extents)
+
+
+def _is_one(extent: Extent) -> bool:
+    return extent.is_full and extent.bound == 1
+
+
+def _common(extents: Sequence[Extent]) -> Extent:
+    result, *others = [extent for extent in extents if not _is_one(extent)] or extents
+    for other in others:
+        if result.is_full or other.key == result.key:
+            continue
+        if other.is_full:
+            result = other
+        elif not integers.same(other.length, result.length):
+            length = integers.select(integers.equal(result.length, 1), other.length, result.length)
+            result = Span(0, length, max(result.bound, other.bound))
+    return result
+
+
+def _stretched(value: Padded, extents: tuple[Extent, ...], message: str) -> Raw:
+    for axis, target in enumerate(extents):
+        source = value.extents[axis]
+        if _is_one(source) or source.key == target.key:
+            continue
+        fits = integers.equal(source.length, target.length)
+        single = False if fits is True else integers.equal(source.length, 1)
+        raise_when(integers.negate(integers.either(fits, single)), ValueError, message, source.length, target.length)
+        moved = value.moved(axis, target)
+        if isinstance(single, Scalar):
+            moved = moved._replace(data=raws.where(single.raw, value.moved(axis, full(1)).data, moved.data))
+        value = moved
+    return value.data
