@@ -51,6 +51,7 @@ class Builder:
     def select(self, which: Value, *cases: Value) -> Value:
         """`cases[which]`, element by element: the case for false comes first."""
         shape = np.broadcast_shapes(which.shape, *(case.shape for case in cases))
+        which = self.expand(which, shape) if which.shape else which
         return self.make("select_n", [which, *(self.expand(case, shape) for case in cases)], shape, cases[0].dtype)
 
     def convert(self, value: Value, dtype: Any) -> Value:

@@ -18,15 +18,43 @@ def hide_constant_divisors(block: Block) -> None:
     def rule(op: Op, out: Builder) -> Sequence[Value] | None:
         if not _is_inexact_division(op) or uniform(op.inputs[1]) is None:
             return None
-        divisor = out.expand(op.inputs[1], op.output.shape)
-        hidden = out.make("optimization_barrier", [divisor], divisor.shape, divisor.dtype)
+        hidden = _hidden(out.expand(op.inputs[1], op.output.shape), out)
         return [out.remake(op, [op.inputs[0], hidden], op.output.shape)]
 
     rewrite(block, rule)
 
 
+def expose_divisors(block: Block) -> None:
+    """Take divisors out from behind their barriers, so that the passes see them. `keep_division` must follow."""
+
+    def rule(op: Op, out: Builder) -> Sequence[Value] | None:
+        if op.name != "div" or op.output.kind not in "fc":
+            return None
+        spread = op.inputs[1].made_by("broadcast")
+        divisor = spread.inputs[0] if spread else op.inputs[1]
+        barrier = divisor.made_by("optimization_barrier")
+        if barrier is None or len(barrier.inputs) > 1:
+            return None
+        divisor = (
+            out.broadcast(barrier.inputs[0], spread.output.shape, spread.attrs["axes"]) if spread else barrier.inputs[0]
+        )
+        return [out.remake(op, [op.inputs[0], divisor], op.output.shape)]
+
+    rewrite(block, rule)
+
+
 def keep_division(block: Block) -> None:
-    rewrite(block, _guard)
+    # What XLA could work out for itself: constants, and all that is computed from them alone.
+    known: set[Value] = set()
+
+    def rule(op: Op, out: Builder) -> Sequence[Value] | None:
+        known.update(value for value in op.inputs if value.data is not None)
+        replacement = _guard(op, known, out)
+        if not op.blocks and known.issuperset(op.inputs):
+            known.update(replacement or op.outputs)
+        return replacement
+
+    rewrite(block, rule)
 
 
 def _is_inexact_division(op: Op) -> bool:
@@ -36,19 +64,21 @@ def _is_inexact_division(op: Op) -> bool:
     return number is None or op.output.kind == "c" or abs(np.frexp(float(number))[0]) != 0.5
 
 
-def _guard(op: Op, out: Builder) -> Sequence[Value] | None:
+def _guard(op: Op, known: set[Value], out: Builder) -> Sequence[Value] | None:
     if not _is_inexact_division(op):
         return None
     (dividend, divisor), shape = op.inputs, op.output.shape
-    if op.output.size == 1:
-        divisor = out.make("optimization_barrier", [divisor], divisor.shape, divisor.dtype)
+    spread = dividend.made_by("broadcast")
+    is_plain = dividend in known or (spread.inputs[0] if spread else dividend).size == 1
+    if dividend.made_by("div"):
+        dividend = _hidden(dividend, out)  # Or `a / b / c` becomes `a / (b * c)`.
+    if is_plain:
+        divisor = _hidden(out.expand(divisor, shape), out)
     else:
-        # A barrier around a whole array would make XLA store it. This divisor differs only where the quotient is NaN.
-        barrier = divisor.made_by("optimization_barrier")
-        divisor = barrier.inputs[barrier.outputs.index(divisor)] if barrier else divisor
-        dividend = out.expand(dividend, shape)
-        if uniform(dividend) is None:
-            divisor = out.select(out.apply("ne", dividend, dividend), divisor, dividend)
-        elif uniform(divisor) is not None or divisor.data is not None:
-            return None
+        # A barrier around a whole array can make XLA store it. This divisor differs only where the quotient is NaN.
+        divisor = out.select(out.apply("ne", dividend, dividend), divisor, dividend)
     return [out.remake(op, [dividend, divisor], shape)]
+
+
+def _hidden(value: Value, out: Builder) -> Value:
+    return out.make("optimization_barrier", [value], value.shape, value.dtype)

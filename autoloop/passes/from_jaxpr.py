@@ -74,6 +74,8 @@ class _Reader:
                 return self.inline(callee, inputs, out)
             if (op := self.control_flow(eqn, inputs, outputs)) is not None:
                 return out.push(op)
+            if self.final and name == "stop_gradient":
+                return inputs
             if _is_lax(eqn.primitive) and all(value.kind != "?" for value in (*inputs, *outputs)):
                 if (results := _respell(name, eqn.params, inputs, outputs, out)) is not None:
                     return results

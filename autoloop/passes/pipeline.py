@@ -9,7 +9,7 @@ from jax.extend.core import ClosedJaxpr
 
 from autoloop.passes.counted import count_loops
 from autoloop.passes.dead_code import remove_dead_code
-from autoloop.passes.division import hide_constant_divisors, keep_division
+from autoloop.passes.division import expose_divisors, hide_constant_divisors, keep_division
 from autoloop.passes.fold import fold
 from autoloop.passes.forward import forward
 from autoloop.passes.from_jaxpr import from_jaxpr
@@ -101,6 +101,7 @@ def optimise(closed: ClosedJaxpr, *, platform: str | None = None, notes: list[No
     block = from_jaxpr(closed, final=True)
     run = _Runner(block)
     with _precision(block):
+        expose_divisors(block)
         run("slices")
         run.clean()
         run("hoist")

@@ -109,6 +109,7 @@ DIVISIONS = {
     "vectorised constant": lambda a, d: loop(200, lambda i, b: put(b, 49.0 / get(a, i), i), a),
     "unrolled": lambda a, d: loop(2, lambda i, s: s * d / (i * 0 + 49), 1.0),
     "whole array": lambda a, d: a / lax.optimization_barrier(jnp.full(200, 49.0)),
+    "known dividend": lambda a, d: (jnp.asarray(np.full(200, 7.0)) * 7) / d,
     "repeated dividend": lambda a, d: jnp.full((3, 200), 49.0) / a,
 }
 
@@ -118,6 +119,18 @@ def test_division_stays_true(name):
     args = np.full(200, 49.0), np.float64(49)
     closed = passes.optimise(passes.simplify(jax.make_jaxpr(DIVISIONS[name])(*args)))
     assert (jax.jit(jax.extend.core.jaxpr_as_fun(closed))(*args)[0] == 1).all()
+
+
+@pytest.mark.parametrize("skip", [(), ("fold",)])
+def test_quotients_are_those_of_numpy_to_the_bit(skip):
+    def program(a, b, xp=jnp):
+        return a / b / 7, a / (b / 3), a / xp.sqrt(b), 3 / xp.sqrt(b), a[:, None] / b, 5 / (xp.arange(200.0) + 1)
+
+    b = np.abs(floats(200, seed=1))
+    with passes.disabled(*skip):
+        results = Checked(program, A, b).results
+    for got, expected in zip(results, program(A, b, np)):
+        np.testing.assert_array_equal(got, expected)
 
 
 @pytest.mark.parametrize("name", passes.PASSES)
