@@ -147,6 +147,8 @@ def _is_fixed(value: Any) -> bool:
         return value is objects.UNBOUND
     if jax.tree_util.is_tree_node(cls):
         return False
+    if cls.__name__ == "cython_function_or_method":
+        return True
     package = objects.package_of_class(cls)
     if package == "numpy" and cls.__module__.endswith("index_tricks_impl"):
         return True

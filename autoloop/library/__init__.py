@@ -6,20 +6,10 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from autoloop.library import (
-    arithmetic,
-    attributes,
-    calls,
-    comparisons,
-    conversions,
-    items,
-    iterables,
-    math_module,
-    products,
-    selection,
-    statements,
-    text,
-)
+from autoloop.library import arithmetic, calls
+from autoloop.library.arrays import products, selection
+from autoloop.library.numbers import math_module
+from autoloop.library.python import attributes, comparisons, conversions, items, iterables, statements, text
 from autoloop.staging import branches, iteration, lists
 from autoloop.values.traced import Traced
 

@@ -10,8 +10,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from autoloop.library import border, python_numbers, text, ufuncs
-from autoloop.library.python_numbers import python_operator
+from autoloop.library import border
+from autoloop.library.arrays import ufuncs
+from autoloop.library.numbers import python_numbers
+from autoloop.library.numbers.python_numbers import python_operator
+from autoloop.library.python import text
 from autoloop.staging import branches
 from autoloop.staging.choice import Choice
 from autoloop.staging.text import Text

@@ -14,20 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from autoloop.library import (
-    attributes,
-    border,
-    borrowed,
-    comparisons,
-    containers,
-    creation,
-    items,
-    known,
-    reductions,
-    text,
-    ufuncs,
-    user_code,
-)
+from autoloop.library import border, known
+from autoloop.library.arrays import borrowed, creation, reductions, ufuncs
+from autoloop.library.python import attributes, comparisons, containers, items, text, user_code
 from autoloop.library.table import Rule, implements, name_of, rule_for
 from autoloop.source import JAX_PACKAGES, package_of
 from autoloop.staging import branches, hidden_state, lists, objects
@@ -110,6 +99,8 @@ def _package(function: Any) -> str | None:
     if isinstance(function, type):
         return objects.package_of_class(function)
     if not isinstance(function, types.BuiltinFunctionType):
+        if type(function).__name__ == "cython_function_or_method":
+            return str(function.__module__).partition(".")[0]
         return objects.package_of_class(type(function))
     owner = function.__self__
     if owner is None or isinstance(owner, types.ModuleType):
@@ -162,10 +153,23 @@ def _over_choices(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
             return (
                 branches.for_each(value, lambda each, k=k: call(function, *args[:k], each, *args[k + 1 :], **kwargs)),
             )
+    for k, value in enumerate(args):
+        for j, item in enumerate(value if type(value) in (list, tuple) else ()):
+            if isinstance(item, Choice) and _differ_in_shape(item):
+                return (branches.for_each(item, functools.partial(_with_item, function, args, kwargs, k, j)),)
     for name, value in kwargs.items():
         if isinstance(value, Choice):
             return (branches.for_each(value, lambda each, name=name: call(function, *args, **{**kwargs, name: each})),)
     return None
+
+
+def _differ_in_shape(choice: Choice) -> bool:
+    return len({each.bounds for each in choice.alternatives if isinstance(each, Array)}) > 1
+
+
+def _with_item(function: Any, args: Sequence[Any], kwargs: dict[str, Any], k: int, j: int, item: Any) -> Any:
+    changed = type(args[k])([*args[k][:j], item, *args[k][j + 1 :]])
+    return call(function, *args[:k], changed, *args[k + 1 :], **kwargs)
 
 
 def _apply(function: Any, rule: Rule, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -36,6 +36,7 @@ ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(Ellip
 SEQUENCES = (list, collections.deque, set)
 DICTS = (dict, collections.defaultdict, collections.OrderedDict, collections.Counter)
 _VALUES = (np.generic, np.dtype, frozenset, enum.Enum, fractions.Fraction, Decimal, re.Pattern, pathlib.PurePath)
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _PLAIN_BASES = (object, abc.ABC, typing.Generic, typing.Protocol, types.SimpleNamespace)
 
 
@@ -87,6 +88,8 @@ def package_of_class(cls: type) -> str | None:
     """The library that defines `cls`, or `None` if the user does."""
     package = str(cls.__module__).partition(".")[0]
     file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    if cls.__flags__ & _IMMUTABLE_TYPE or not cls.__flags__ & _HEAP_TYPE:
+        return package  # Written in C.
     if file is None:
         return package if package in sys.stdlib_module_names or package in (*JAX_PACKAGES, "numpy") else None
     return None if is_user_code(file) else package

@@ -10,9 +10,9 @@ import numpy as np
 from jax import lax
 from numpy.lib.array_utils import normalize_axis_index
 
-from autoloop.library import ufuncs
-from autoloop.library.creation import example
-from autoloop.library.shaping import flatten
+from autoloop.library.arrays import ufuncs
+from autoloop.library.arrays.creation import example
+from autoloop.library.arrays.shaping import flatten
 from autoloop.library.table import call, implements
 from autoloop.tracing import failures
 from autoloop.tracing.signals import need_constant

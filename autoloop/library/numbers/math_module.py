@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import jax.scipy.special
 import numpy as np
 
-from autoloop.library import integer_ops
-from autoloop.library.elementwise import power
+from autoloop.library.numbers import integer_ops
+from autoloop.library.numbers.elementwise import power
 from autoloop.library.table import call, implements
 from autoloop.tracing import failures
 from autoloop.tracing.origins import DATA

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from autoloop import operators
-from autoloop.library import attributes, user_code
+from autoloop.library.python import attributes, user_code
 from autoloop.library.table import call
 from autoloop.source import generator_origin
 from autoloop.staging import branches, hidden_state, lists, objects

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from autoloop.library import known, ufuncs
-from autoloop.library.shaping import at_least
+from autoloop.library import known
+from autoloop.library.arrays import ufuncs
+from autoloop.library.arrays.shaping import at_least
 from autoloop.library.table import call, implements
 from autoloop.staging import lists
 from autoloop.staging.steps import Range

@@ -13,7 +13,7 @@ import jax.scipy.special
 import numpy as np
 from jax import lax
 
-from autoloop.library import integer_ops
+from autoloop.library.numbers import integer_ops
 from autoloop.values import raw as raws
 from autoloop.values.raw import Raw
 

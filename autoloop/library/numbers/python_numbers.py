@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from autoloop.library import integer_ops
-from autoloop.library.elementwise import KERNELS, divide, power
+from autoloop.library.numbers import integer_ops
+from autoloop.library.numbers.elementwise import KERNELS, divide, power
 from autoloop.staging.truth import truth
 from autoloop.tracing import failures
 from autoloop.tracing.origins import only_inputs

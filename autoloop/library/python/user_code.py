@@ -11,7 +11,7 @@ from typing import Any
 
 from autoloop.errors import AutoloopError
 from autoloop.library import known
-from autoloop.library.attributes import class_attribute
+from autoloop.library.python.attributes import class_attribute
 from autoloop.library.table import call
 from autoloop.operators import converted, pushing
 from autoloop.source import generator_origin

@@ -6,7 +6,8 @@ import collections
 from collections.abc import Callable
 from typing import Any
 
-from autoloop.library import comparisons, items, iterables, known
+from autoloop.library import known
+from autoloop.library.python import comparisons, items, iterables
 from autoloop.library.table import call
 from autoloop.staging import branches, lists, objects
 from autoloop.staging.choice import Choice

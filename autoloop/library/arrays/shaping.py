@@ -14,7 +14,7 @@ from jax import lax
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import as_strided
 
-from autoloop.library import ufuncs
+from autoloop.library.arrays import ufuncs
 from autoloop.library.table import call, implements
 from autoloop.staging import lists
 from autoloop.staging.rows import has_rows

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from autoloop.library import math_module
-from autoloop.library.creation import example
-from autoloop.library.elementwise import divide
+from autoloop.library.arrays.creation import example
+from autoloop.library.numbers import math_module
+from autoloop.library.numbers.elementwise import divide
 from autoloop.library.table import call, implements
 from autoloop.staging import branches, hidden_state, objects
 from autoloop.staging.choice import Choice

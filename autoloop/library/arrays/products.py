@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from autoloop.library import ufuncs
+from autoloop.library.arrays import ufuncs
 from autoloop.library.table import call, implements
 from autoloop.tracing.context import current
 from autoloop.values import operands, windows

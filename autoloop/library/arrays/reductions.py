@@ -11,8 +11,8 @@ import numpy as np
 from jax import lax
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from autoloop.library import ufuncs
-from autoloop.library.elementwise import kernel_of
+from autoloop.library.arrays import ufuncs
+from autoloop.library.numbers.elementwise import kernel_of
 from autoloop.library.table import call, implements
 from autoloop.values import integers, operands, subscripts
 from autoloop.values import raw as raws

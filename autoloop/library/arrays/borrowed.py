@@ -12,7 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from autoloop.library import known, ufuncs
+from autoloop.library import known
+from autoloop.library.arrays import ufuncs
 from autoloop.library.table import RULES, Rule, name_of
 from autoloop.tracing import failures
 from autoloop.tracing.signals import need_constant, refuse, reraise_swallowed

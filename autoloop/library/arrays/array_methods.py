@@ -11,7 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from autoloop.library import border, creation, iterables, shaping, ufuncs
+from autoloop.library import border
+from autoloop.library.arrays import creation, shaping, ufuncs
+from autoloop.library.python import iterables
 from autoloop.library.table import call
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import need_constant

@@ -9,7 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from autoloop.library import border, comparisons, known
+from autoloop.library import border, known
+from autoloop.library.python import comparisons
 from autoloop.library.table import call
 from autoloop.staging import branches, hidden_state, lists, objects
 from autoloop.staging.choice import Choice

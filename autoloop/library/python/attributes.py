@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from autoloop.library import array_methods, known, text
-from autoloop.library.comparisons import is_not
+from autoloop.library import known
+from autoloop.library.arrays import array_methods
+from autoloop.library.python import text
+from autoloop.library.python.comparisons import is_not
 from autoloop.library.table import call, implements
 from autoloop.source import is_user_code
 from autoloop.staging import branches, hidden_state, objects

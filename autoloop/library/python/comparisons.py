@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from autoloop.library import known
-from autoloop.library.conversions import is_bound
-from autoloop.library.iterables import generator
+from autoloop.library.python.conversions import is_bound
+from autoloop.library.python.iterables import generator
 from autoloop.library.table import call
 from autoloop.source import is_user_code
 from autoloop.staging import aliases, branches, objects

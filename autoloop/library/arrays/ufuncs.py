@@ -10,8 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from autoloop.library import integer_ops, known
-from autoloop.library.elementwise import COMPARISON_NAMES, kernel_of
+from autoloop.library import known
+from autoloop.library.numbers import integer_ops
+from autoloop.library.numbers.elementwise import COMPARISON_NAMES, kernel_of
 from autoloop.library.table import name_of
 from autoloop.tracing import failures
 from autoloop.tracing.context import current

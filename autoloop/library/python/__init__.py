@@ -1,0 +1,1 @@
+"""Python's own statements, builtins, containers and objects."""
