@@ -263,3 +263,8 @@ def unwrapped(function: Any) -> Any:
     if hasattr(type(function), "_autoloop_function"):
         return function._autoloop_function()
     return function
+
+
+def compiled_form(function: Any) -> Compiled[..., Any]:
+    """`function` under `autojit`, with the options that it already has."""
+    return function if isinstance(function, Compiled) else autojit(function)

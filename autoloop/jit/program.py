@@ -56,6 +56,7 @@ class Program:
     input_origins: dict[int, Input]
     notes: list[Note]
     narrowed: bool
+    static: dict[str, Reason | None]
     result: Plan | None = None
     write_back: Callable[[Run], None] | None = None
     written: list[int] = field(default_factory=list)
@@ -224,8 +225,15 @@ class _Attempt:
         inputs = [position for position, is_used in zip(positions, used) if is_used]
         return Program(
             closed, inputs, self.wide, outside.roots, outside.static_leaves, outside.inputs, trace.notes, outside.narrowed,
+            self._static_names(),
             self.result, self.write_back, getattr(self.exporter, "written", []), trace.failures, self.registers,
         )  # fmt: skip
+
+    def _static_names(self) -> dict[str, Reason | None]:
+        outside, request = self.trace.outside, self.request
+        origins = (outside.inputs[position] for position in outside.static_leaves)
+        found = {origin.name: self.decisions.static.get(origin) for origin in origins}
+        return found | {name: None for _, key, name in request.arguments if key in request.static}
 
     def _find_lengths(self, closed: ClosedJaxpr, kept: int, positions: list[int]) -> None:
         wanted = [k >= kept for k in range(len(closed.out_avals))]

@@ -1,0 +1,32 @@
+"""What the compiler did with one call, for the tools."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import jax
+
+from autoloop import passes
+from autoloop.jit.function import compiled_form
+from autoloop.tracing.context import Note, Reason
+
+
+class Inspection(NamedTuple):
+    notes: list[Note]
+    static: dict[str, Reason | None]
+    """The arguments that were compiled for by value, and why; `None` if the user asked for it."""
+    rewritten: dict[str, set[str]]
+    """For each loop's scope, the passes that changed it."""
+
+
+def inspect_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inspection:
+    """Traces the call, and runs nothing."""
+    _, runner, _ = compiled_form(function)._find(args, kwargs, True)
+    program, changes = runner.program, []
+    with runner.precision():
+        passes.optimise(program.jaxpr, platform=jax.default_backend(), notes=changes)
+    rewritten = defaultdict(set)
+    for name, scope in changes:
+        rewritten[scope.rpartition("/")[2]].add(name)
+    return Inspection(program.notes, program.static, dict(rewritten))
