@@ -41,7 +41,8 @@ ELEMENTWISE = (
     | _names(
         "add sub mul div rem neg abs sign max min clamp and or xor not select_n convert floor ceil round sqrt rsqrt "
         "square integer_pow is_finite nextafter real imag complex conj shift_left shift_right_logical "
-        "shift_right_arithmetic population_count clz mulhi stop_gradient bitcast_convert_type one_minus_square reduce_precision"
+        "shift_right_arithmetic population_count clz mulhi stop_gradient "
+        "bitcast_convert_type one_minus_square reduce_precision"
     )
 )
 REDUCTION_OF = {"add": "reduce_sum", "mul": "reduce_prod"} | {

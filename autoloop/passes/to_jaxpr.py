@@ -58,7 +58,7 @@ def _kernel(op: Op, arrays: dict[Value, Any]) -> Sequence[Any]:
         own = dict(zip(needed, arguments))
         return perform(op, _lookup(op.inputs, own), own)
 
-    needed = [value for value in operands(op) if value.constant is None]
+    needed = [value for value in operands(op) if value.data is None or isinstance(value.data, jax.core.Tracer)]
     return xla_hints.one_kernel(function, _lookup(needed, arrays))
 
 

@@ -12,13 +12,17 @@ from jax.experimental.xla_metadata import set_xla_metadata
 def one_kernel(function: Callable[[Sequence[Any]], Sequence[Any]], arrays: Sequence[Any]) -> Sequence[Any]:
     """`function(arrays)`, as one piece of machine code where XLA's CPU runtime would dispatch each operation.
 
-    The function must not close over other arrays. XLA aborts the process on a kernel with an unused parameter, and
-    may itself optimise a parameter's last use away, so the fence uses them all.
+    The function may close over constants only. XLA aborts the process on a kernel with an unused parameter, and can
+    itself make one unused in two ways. It may optimise the last use away, so a fence inside uses them all. And it
+    copies constant arguments into the callee, so they pass a fence outside, along with a value it cannot fold.
     """
 
     def kernel(arrays: Sequence[Any]) -> Sequence[Any]:
         return function(fence(arrays, "cpu") if arrays else ())
 
+    if arrays:
+        unknown = fence([lax.iota(np.int32, 2)], "cpu")  # A call is folded only if some operand is a constant.
+        arrays = fence([*arrays, *unknown], "cpu")[:-1]
     return set_xla_metadata(jax.jit(kernel)(arrays), xla_cpu_small_call="true", inlineable="false")
 
 

@@ -68,6 +68,16 @@ def test_an_operand_that_xla_finds_unused():
     assert_one_kernel(Checked(program, floats(50), np.int64(9), np.int64(3)))
 
 
+@pytest.mark.parametrize("others", [0, 1])
+def test_operands_that_xla_finds_constant(others):
+    def program(x):
+        table, scale = jnp.asarray(floats(50)) * 2, jnp.sqrt(2.0)
+        first = jnp.full(50, x) if others else jnp.sin(np.ones(50))
+        return loop(49, lambda i, a: put(a, get(a, i) * get(table, i) / scale + get(floats(60), i), i + 1), first)
+
+    assert_one_kernel(Checked(program, np.float64(2)))
+
+
 @pytest.mark.parametrize(
     "step",
     [
