@@ -1,0 +1,139 @@
+"""The undecorated function is the oracle: these helpers compare `autojit(fn)` with it."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import inspect
+import io
+import itertools
+import linecache
+import re
+import textwrap
+import warnings
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from autoloop import AutoloopError, autojit
+from autoloop.jit.inspection import inspect_call
+
+_NUMBERS = (bool, int, float, complex, np.number, np.bool_)
+_TOLERANCE = {2: 1e-2, 4: 1e-4}  # By the bytes of a real part; 1e-9 for the rest.
+_cells = itertools.count()
+
+
+@dataclass
+class Observation:
+    """All that a caller can see of one call."""
+
+    value: Any
+    error: Exception | None
+    arguments: Any
+    printed: str
+
+
+def observe(fn, args, kwargs=None) -> Observation:
+    """Calls `fn` on deep copies of the arguments."""
+    args, kwargs = copy.deepcopy((args, kwargs or {}))
+    value, error, printed = None, None, io.StringIO()
+    with contextlib.redirect_stdout(printed), warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        try:
+            value = fn(*args, **kwargs)
+        except Exception as raised:
+            error = raised
+        jax.effects_barrier()
+    return Observation(value, error, (args, kwargs), printed.getvalue())
+
+
+def difference(expected, actual, where="the result", exact_types=False) -> str | None:
+    """How two values differ, or `None`.
+
+    A scalar has one type on all paths of compiled code, so the types of scalars count only with `exact_types`.
+    """
+    mismatch = f"{where}: expected {expected!r}, got {actual!r}"
+    if isinstance(expected, _NUMBERS):
+        if not isinstance(actual, _NUMBERS) or (exact_types and type(expected) is not type(actual)):
+            return f"{mismatch} ({type(expected).__name__} against {type(actual).__name__})"
+        return None if _close(expected, actual) else mismatch
+    if isinstance(expected, jax.Array) and isinstance(actual, jax.Array):
+        expected, actual = np.asarray(expected), np.asarray(actual)
+    if type(expected) is not type(actual):
+        return f"{mismatch} ({type(expected).__name__} against {type(actual).__name__})"
+    if isinstance(expected, np.ndarray):
+        alike = (expected.shape, expected.dtype) == (actual.shape, actual.dtype)
+        return None if alike and _close(expected, actual) else mismatch
+    if isinstance(expected, (list, tuple, deque)):
+        if len(expected) != len(actual):
+            return mismatch
+        pairs = zip(itertools.count(), expected, actual)
+    elif isinstance(expected, dict):
+        if list(expected) != list(actual):
+            return mismatch
+        pairs = ((key, expected[key], actual[key]) for key in expected)
+    elif hasattr(expected, "__dict__") and not callable(expected):
+        return difference(dict(sorted(vars(expected).items())), dict(sorted(vars(actual).items())), where, exact_types)
+    else:
+        return None if callable(expected) or expected == actual else mismatch
+    found = (difference(a, b, f"{where}[{key!r}]", exact_types) for key, a, b in pairs)
+    return next(filter(None, found), None)
+
+
+def _close(expected, actual) -> bool:
+    a, b = np.asarray(expected), np.asarray(actual)
+    inexact = [each.real.dtype.itemsize for each in (a, b) if each.dtype.kind in "fc"]
+    if not inexact:
+        return a.tolist() == b.tolist()
+    tolerance = _TOLERANCE.get(min(inexact), 1e-9)
+    return bool(np.allclose(a.astype(complex), b.astype(complex), tolerance, tolerance * 1e-3, equal_nan=True))
+
+
+def disagreement(expected: Observation, actual: Observation, before, exact_types=False) -> str | None:
+    """How a compiled call broke the contract, or `None`. `before` is `(args, kwargs)` as they were passed."""
+    if type(expected.error) is not type(actual.error):
+        return f"expected {expected.error or expected.value!r}, got {actual.error or actual.value!r}"
+    if expected.printed != actual.printed:
+        return f"printed {actual.printed!r} instead of {expected.printed!r}"
+    changed = difference(expected.arguments, actual.arguments, "the arguments", exact_types)
+    if expected.error is not None:
+        return changed and difference(before, actual.arguments) and changed  # A call that raises may change nothing.
+    return difference(expected.value, actual.value, exact_types=exact_types) or changed
+
+
+def assert_same(fn, *args, **kwargs):
+    """Compares value, types, arguments afterwards, printed text and exception type. Returns the value or exception."""
+    expected, actual = observe(fn, args, kwargs), observe(autojit(fn), args, kwargs)
+    if found := disagreement(expected, actual, (args, kwargs)):
+        raise AssertionError(found) from actual.error
+    return actual.error or actual.value
+
+
+def assert_refused(fn, *args, match="", **kwargs) -> AutoloopError:
+    """The call raises an `AutoloopError` that names a line of `fn`'s file."""
+    error = observe(autojit(fn), args, kwargs).error
+    if not isinstance(error, AutoloopError):
+        raise AssertionError(f"expected a refusal, got {error!r}") from error
+    assert error.file == inspect.unwrap(fn).__code__.co_filename and error.line, error
+    assert re.search(match, str(error)), error
+    return error
+
+
+def assert_staged(fn, *args, **kwargs) -> None:
+    """The trace holds a compiled loop, which the passes may vectorise, and unrolls none but over a few objects."""
+    notes = inspect_call(fn, args, kwargs).notes
+    assert any(note.scope for note in notes), notes
+    unrolled = [note for note in notes if note.verdict == "unrolled" and "a few Python objects" not in note.why]
+    assert not unrolled, unrolled
+
+
+def define(source: str, name: str = "f", **namespace):
+    """Runs source text as a notebook runs a cell, and returns the function `name`."""
+    source, file = textwrap.dedent(source), f"<oracle cell {next(_cells)}>"
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    namespace = {"np": np, "__name__": "cell", **namespace}
+    exec(compile(source, file, "exec"), namespace)
+    return namespace[name]
