@@ -30,7 +30,7 @@ class Builder:
         return self.push(Op(name, list(inputs), [Value(shape, dtype)], attrs))[0]
 
     def remake(self, op: Op, inputs: Sequence[Value], shape: Sequence[int]) -> Value:
-        """The elementwise operation `op` on other inputs."""
+        """The operation `op` on other inputs."""
         output = Value(shape, op.output.dtype)
         return self.push(Op(op.name, list(inputs), [output], op.attrs, (), op.primitive, op.source))[0]
 

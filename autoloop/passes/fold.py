@@ -29,7 +29,7 @@ def uniform(value: Value) -> Any:
     """The constant that fills the value, or None."""
     while op := value.made_by("broadcast", "reshape"):
         value = op.inputs[0]
-    return value.constant
+    return value.data.flat[0] if isinstance(value.data, np.ndarray) and value.size == 1 else value.constant
 
 
 class _Folder:
@@ -44,7 +44,7 @@ class _Folder:
             return op.inputs[: op.carries]
         if op.name in ELEMENTWISE:
             value = _evaluate(op, out) or _identity(op, out) or self.by_range(op)
-            value = value or _sink_broadcast(op, out) or _sink_transpose(op, out)
+            value = value or _sink_broadcast(op, out) or _sink_reshape(op, out) or _sink_transpose(op, out)
         elif op.name == "read":
             value = self.read(op, out)
         elif op.name == "write":
@@ -146,6 +146,8 @@ def _identity(op: Op, out: Builder) -> Value | None:
         return inner.inputs[0]
     if op.name == "sub" and result.kind == "i" and op.inputs[1].constant is not None:
         return out.apply("add", op.inputs[0], out.apply("neg", op.inputs[1]))
+    if op.name == "pow" and uniform(op.inputs[1]) == 2 and op.inputs[0].dtype == result.dtype:
+        return out.expand(out.apply("mul", op.inputs[0], op.inputs[0]), result.shape)
     if op.name == "mul" and (product := _masked_product(op, out)):
         return product
     if op.name not in ("add", "sub", "mul", "and", "or") or result.kind == "c":
@@ -239,6 +241,19 @@ def _sink_broadcast(op: Op, out: Builder) -> Value | None:
     return out.broadcast(out.remake(op, [narrowed(value) for value in op.inputs], small), shape, axes)
 
 
+def _sink_reshape(op: Op, out: Builder) -> Value | None:
+    """Compute without axes of length one, if no operand needs them. They hide transpositions from each other."""
+    shape = op.output.shape
+    short = [size for size in shape if size != 1]
+    arrays = [value for value in op.inputs if value.shape]
+    if not 1 < len(short) < len(shape):
+        return None
+    if not all(value.shape == shape and value.made_by("reshape", "broadcast") for value in arrays):
+        return None
+    inputs = [out.reshape(value, short) if value.shape else value for value in op.inputs]
+    return out.reshape(out.remake(op, inputs, short), shape)
+
+
 def _sink_transpose(op: Op, out: Builder) -> Value | None:
     """Transpose the result and not the operands, so that the transposition meets its inverse or a reduction."""
     orders = {move.attrs["order"] for value in op.inputs if (move := value.made_by("transpose"))}
@@ -265,6 +280,10 @@ def _rearrangement(op: Op, out: Builder) -> Value | None:
             return out.reshape(source, shape)
         case "transpose", _ if _long_axes(op.attrs["order"], source) == _long_axes(range(source.ndim), source):
             return out.reshape(source, shape)
+        case "transpose", _ if 1 in shape:
+            kept, order = _long_axes(range(source.ndim), source), _long_axes(op.attrs["order"], source)
+            squeezed = out.reshape(source, [source.shape[axis] for axis in kept])
+            return out.reshape(out.transpose(squeezed, [kept.index(axis) for axis in order]), shape)
     if inner is None or not inner.inputs:
         return None
     deeper = inner.inputs[0]
@@ -272,9 +291,9 @@ def _rearrangement(op: Op, out: Builder) -> Value | None:
         case "reshape", "reshape":
             return out.reshape(deeper, shape)
         case "reshape", "broadcast" if (axes := moved_axes(source.shape, shape)) is not None:
-            kept = [(size, axis) for size, axis in zip(deeper.shape, inner.attrs["axes"]) if size != 1]
-            squeezed = out.reshape(deeper, [size for size, _ in kept])
-            return out.broadcast(squeezed, shape, [axes[axis] for _, axis in kept])
+            own = [(size, axis) for size, axis in zip(deeper.shape, inner.attrs["axes"]) if size != 1]
+            squeezed = out.reshape(deeper, [size for size, _ in own])
+            return out.broadcast(squeezed, shape, [axes[axis] for _, axis in own])
         case "reshape", "broadcast" if not deeper.shape:
             return out.expand(deeper, shape)
         case "broadcast", "broadcast":

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 from jax.extend.core import ClosedJaxpr
 
+from autoloop.passes.batch_products import batch_products
 from autoloop.passes.counted import count_loops
 from autoloop.passes.dead_code import remove_dead_code
 from autoloop.passes.division import expose_divisors, hide_constant_divisors, keep_division
@@ -47,6 +48,7 @@ PASSES: dict[str, Callable[..., Any]] = {
     "unroll": unroll,
     "selects": use_selects,
     "vectorise": vectorise,
+    "batch_products": batch_products,
     "guards": guard_updates,
     "swaps": pair_swaps,
     "products": form_products,
@@ -112,6 +114,7 @@ def optimise(closed: ClosedJaxpr, *, platform: str | None = None, notes: list[No
         run.clean()
         run("hoist")
         run("vectorise", platform, notes)
+        run("batch_products", platform)
         run("swaps")
         run("products")
         if platform == "cpu":

@@ -7,10 +7,12 @@ costs its whole square.
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from autoloop.passes.builder import Builder, identity, replaced, rewrite
 from autoloop.passes.fold import moved_axes, uniform
 from autoloop.passes.in_place import overwritten
-from autoloop.passes.ir import ELEMENTWISE, REDUCTIONS, Block, Op, Value, scalar
+from autoloop.passes.ir import ELEMENTWISE, REDUCTIONS, Block, Op, Value, dependents, scalar
 
 MIN_LENGTH = 192  # Of the masked axis.
 MIN_CHUNK, MAX_CHUNK = 48, 512
@@ -23,17 +25,42 @@ def trim_windows(block: Block) -> None:
 
 
 def _trim(op: Op, out: Builder) -> Sequence[Value] | None:
-    choice = op.inputs[0].made_by("select_n") if op.name in REDUCTIONS and out.depth else None
-    if choice is None or choice.inputs[0].kind != "b" or op.output.kind not in "iuf":
+    if op.name not in REDUCTIONS or not out.depth:
         return None
     combine, source = REDUCTIONS[op.name], op.inputs[0]
-    neutral = identity(combine, source.dtype)
-    if uniform(choice.inputs[1]) != neutral.constant or (source.kind == "f" and source.dtype.itemsize < 4):
+    if source.kind == "c" or (source.kind == "f" and source.dtype.itemsize < 4):
+        return None
+    if (choice := source.made_by("select_n")) and choice.inputs[0].kind == "b":
+        mask, padding = choice.inputs[0], uniform(choice.inputs[1])
+    elif source.kind == "b":
+        mask, padding = source, np.False_
+    else:
+        return None
+    # In a sum or product each piece of padding counts. Elsewhere it matters only whether there is any.
+    if padding is None or (combine in ("add", "mul") and padding != identity(combine, source.dtype).constant):
         return None
     for axis in op.attrs["axes"]:
-        if MIN_LENGTH <= source.shape[axis] < 2**30 and (limits := _limits(choice.inputs[0], axis)):
-            return [_in_chunks(op, axis, limits, out)]
+        if limits := _long_limits(mask, axis):
+            return [_in_chunks(op, axis, limits, scalar(padding, source.dtype), out)]
     return None
+
+
+def has_narrow_window(loop: Op) -> bool:
+    """Whether each step has a window of its own between two moving ends, as a row of a sparse matrix has.
+
+    Such a window is likely a small part of its bound, so trimming it gains more than vectorising the loop.
+    """
+    varying = dependents(loop.body, loop.body.params)
+    masks = {op.inputs[0] for op in loop.body.ops if op.name == "select_n"}
+    return any(
+        len({name for name, bound in _long_limits(mask, axis) if bound in varying}) == 2
+        for mask in masks
+        for axis in range(mask.ndim)
+    )
+
+
+def _long_limits(mask: Value, axis: int) -> list[tuple[str, Value]]:
+    return _limits(mask, axis) if mask.shape and MIN_LENGTH <= mask.shape[axis] < 2**30 else []
 
 
 def _source_axis(op: Op, axis: int) -> int | None:
@@ -63,10 +90,12 @@ def _limits(mask: Value, axis: int) -> list[tuple[str, Value]]:
     return [(test.name, bound)] if not bound.shape and bound.kind == "i" and bound.dtype.itemsize >= 4 else []
 
 
-def _in_chunks(op: Op, axis: int, limits: list[tuple[str, Value]], out: Builder) -> Value:
+def _in_chunks(op: Op, axis: int, limits: list[tuple[str, Value]], padding: Value, out: Builder) -> Value:
     source, combine, dtype = op.inputs[0], REDUCTIONS[op.name], limits[0][1].dtype
     length = source.shape[axis]
     size = min(max(length // CHUNKS // 16 * 16, MIN_CHUNK), MAX_CHUNK)
+    if len({name for name, _ in limits}) == 2:
+        size = MIN_CHUNK
     start, stop = scalar(0, dtype), scalar(length, dtype)
     for name, bound in limits:
         inside = out.convert(out.apply("min", out.apply("max", bound, 0), length), dtype)
@@ -77,7 +106,9 @@ def _in_chunks(op: Op, axis: int, limits: list[tuple[str, Value]], out: Builder)
     neutral = scalar(0, source.dtype) if combine == "add" else identity(combine, source.dtype)
     gone = {array for earlier in out.ops for array in overwritten(earlier)}
     # A read may move into the loop only if its array has not been overwritten since.
-    movable = {earlier for earlier in out.ops if earlier.name != "read" or earlier.inputs[0] not in gone}
+    movable = {
+        earlier for earlier in out.ops if earlier.name not in ("read", "gather") or earlier.inputs[0] not in gone
+    }
 
     def step(inner: Builder, carries: list[Value], counter: Value) -> list[Value]:
         wanted = inner.apply("add", start, inner.apply("mul", counter, size))
@@ -88,7 +119,8 @@ def _in_chunks(op: Op, axis: int, limits: list[tuple[str, Value]], out: Builder)
         return [inner.apply(combine, carries[0], inner.reduce(op.name, inner.select(is_new, neutral, chunk), axes))]
 
     axes = op.attrs["axes"]
-    return out.loop(count, [out.expand(neutral, op.output.shape)], step, op.source)[0]
+    is_padded = out.apply("or", out.apply("gt", start, 0), out.apply("lt", stop, length))
+    return out.loop(count, [out.expand(out.select(is_padded, neutral, padding), op.output.shape)], step, op.source)[0]
 
 
 class _Chunks:
@@ -122,6 +154,9 @@ class _Chunks:
                 begin = out.apply("min", out.apply("max", starts[axis], 0), array.shape[axis] - op.output.shape[axis])
                 starts[axis] = out.apply("add", begin, out.convert(first, begin.dtype))
                 return out.read(array, starts, shape)
+            case "gather" if not (numbers := op.attrs["dimension_numbers"]).offset_dims:
+                if not numbers.operand_batching_dims:
+                    return out.remake(op, [op.inputs[0], self.of(op.inputs[1], axis, first, depth)], shape)
             case "rev" if tuple(op.attrs["dimensions"]) == (axis,):
                 mirrored = out.apply("sub", op.output.shape[axis] - self.size, first)
                 return out.reverse(self.of(op.inputs[0], axis, mirrored, depth), axis)

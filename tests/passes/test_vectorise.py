@@ -70,6 +70,11 @@ def test_loops_of_products_become_one_matrix_product(program):
     assert dot.outvars[0].aval.shape == (N, N)
 
 
+def test_products_that_need_no_carry_are_done_ahead_of_a_sequential_loop():
+    checked = Checked(lambda m: loop(N, lambda i, x: jnp.tanh(x @ m + m @ get(m, N - 1 - i)) / 99, m[0]), M)
+    assert sorted(eqn.outvars[0].aval.shape for eqn in equations(checked.jaxpr, "dot_general")) == [(N,), (N, N)]
+
+
 DEPENDENT = {
     "recurrence": lambda a, b: loop(N - 1, lambda i, a: put(a, get(a, i) / 2 + get(b, i), i + 1), a),
     "running sum": lambda a, b: loop(N, lambda i, s, b: (s + get(a, i), put(b, s, i)), 0.0, b),

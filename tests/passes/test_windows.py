@@ -33,11 +33,23 @@ def greatest(m, x, i):
     return jnp.maximum(jnp.where(between(i, i + 60), get(m, i) - x, -np.inf).max(), -9)
 
 
+def least_with_padding(m, x, i):
+    mask = between(i - 100, 3 * i - 30)
+    return jnp.where(mask, 2 + jnp.abs(get(m, i) * x), 1).min() + mask.any()
+
+
+def sparse_row(m, x, i):
+    mask = between(i, i + (get(x, i) ** 2).astype(int))
+    return jnp.where(mask, m[0], 0) @ jnp.where(mask, x[jnp.arange(N) * 7 % N], 0)
+
+
 def chunked(checked):
     return any(eqn.invars[0].aval.shape[-1] == 48 for eqn in equations(checked.jaxpr, "reduce"))
 
 
-@pytest.mark.parametrize("window", [row_times_vector, matrix_times_vector, reversed_column, greatest])
+@pytest.mark.parametrize(
+    "window", [row_times_vector, matrix_times_vector, reversed_column, greatest, least_with_padding, sparse_row]
+)
 def test_only_the_chunks_in_the_window_are_computed(window):
     def program(m, x):
         return loop(N, lambda i, x: put(x, jnp.tanh(window(m, x, i) / 999), i), x)

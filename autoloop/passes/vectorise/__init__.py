@@ -20,6 +20,7 @@ from autoloop.passes.selects import flatten_conditionals
 from autoloop.passes.share import share
 from autoloop.passes.vectorise.carries import Plan, make_plan
 from autoloop.passes.vectorise.lanes import Lanes, Unsupported
+from autoloop.passes.windows import has_narrow_window
 
 MIN_STEPS = 2
 # Temporaries may be this large, or as large as the loop's own arrays. Beyond that the lanes run in blocks.
@@ -54,7 +55,7 @@ def vectorise(block: Block, platform: str, notes: list[Note]) -> None:
 
 def _pays(loop: Op, trial: Block) -> bool:
     # A scatter is a serial loop on the CPU too, and needs its operands stored first.
-    if any(op.name in SCATTERS for op in walk(trial.ops)):
+    if any(op.name in SCATTERS for op in walk(trial.ops)) or has_narrow_window(loop):
         return False
     is_nest = any(op.name == "for" for op in walk(loop.body.ops))
     ratio = MAX_INNER_LOOP_COST_RATIO if is_nest else MAX_COST_RATIO
