@@ -1,0 +1,74 @@
+"""The verdict on one generated program."""
+
+from __future__ import annotations
+
+import ast
+import traceback
+from typing import NamedTuple
+
+from autoloop import AutoloopError, autojit
+from tests.generated.programs import PRELUDE, Program
+from tests.oracle import define, disagreement, observe
+
+VERDICTS = ("agree", "refused", "wrong", "crashed")
+_CALLS = 4
+
+
+class Verdict(NamedTuple):
+    name: str
+    detail: str = ""
+
+    @property
+    def is_fault(self) -> bool:
+        return self.name in ("wrong", "crashed")
+
+
+def judge(program: Program, transform=autojit, exact_types: bool = False) -> Verdict:
+    """Compares `transform(f)` with `f` on a few sets of arguments."""
+    plain = define(PRELUDE + program.source)
+    transformed = transform(plain)
+    for call in range(_CALLS):
+        args = tuple(program.arguments(call, plain.__globals__["Box"]))
+        expected, actual = observe(plain, args), observe(transformed, args)
+        if isinstance(actual.error, AutoloopError):
+            return Verdict("refused", str(actual.error))
+        if found := disagreement(expected, actual, (args, {}), exact_types):
+            if actual.error is None or type(actual.error) is type(expected.error):
+                return Verdict("wrong", f"call {call}: {found}")
+            return Verdict("crashed", f"call {call}: {found}\n{''.join(traceback.format_exception(actual.error, -4))}")
+    return Verdict("agree")
+
+
+def reduced(program: Program, verdict: Verdict) -> tuple[Program, Verdict]:
+    """The program without each statement that the verdict does not need."""
+    at = len(program.body)
+    while (at := at - 1) >= 0:
+        for body in _without_line(program.body, at):
+            smaller = Program(body, program.seed)
+            if _is_valid(smaller) and (found := judge(smaller)).name == verdict.name:
+                program, verdict = smaller, found
+                break
+    return program, verdict
+
+
+def _without_line(lines: tuple[str, ...], at: int) -> list[tuple[str, ...]]:
+    """Without the statement at a line, and without only its header."""
+    if lines[at].lstrip().startswith(("k", "if k", "break")) and any("while" in line for line in lines):
+        return []  # It may be what ends a loop.
+    depth = _indent(lines[at])
+    end = next((k for k in range(at + 1, len(lines)) if _indent(lines[k]) <= depth), len(lines))
+    inner = tuple(line[4:] for line in lines[at + 1 : end])
+    return [lines[:at] + kept + lines[end:] for kept in dict.fromkeys([(), inner])]
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _is_valid(program: Program) -> bool:
+    try:
+        compile(program.source, "<reduced>", "exec")
+    except SyntaxError:
+        return False
+    names = [node for node in ast.walk(ast.parse(program.source)) if isinstance(node, ast.Name) and node.id[0] == "k"]
+    return {name.id for name in names} == {name.id for name in names if isinstance(name.ctx, ast.Store)}

@@ -1,0 +1,40 @@
+"""Judging programs in a process of their own, which a fault in compiled code may kill."""
+
+from __future__ import annotations
+
+import multiprocessing
+import random
+from collections.abc import Iterator
+
+from tests.generated.judging import Verdict, judge
+from tests.generated.programs import write
+
+_BATCH = 200  # A new process for each batch gives back the memory of the compiled programs.
+_PATIENCE = 300  # Seconds without a verdict, after which the worker is taken to hang.
+
+
+def _work(seeds: range, pipe) -> None:
+    for seed in seeds:
+        pipe.send(judge(write(random.Random(seed))))
+
+
+def verdicts(seeds: range, work=_work) -> Iterator[tuple[int, Verdict]]:
+    """A worker that dies or hangs counts as one crash, and another takes over."""
+    context = multiprocessing.get_context("spawn")
+    while seeds:
+        receiver, sender = context.Pipe(duplex=False)
+        batch = seeds[:_BATCH]
+        worker = context.Process(target=work, args=(batch, sender), daemon=True)
+        worker.start()
+        sender.close()
+        try:
+            for seed in batch:
+                seeds = seeds[1:]
+                if not receiver.poll(_PATIENCE):
+                    raise EOFError
+                yield seed, receiver.recv()
+        except EOFError:
+            yield seed, Verdict("crashed", "The worker process died or hung.")
+        finally:
+            worker.kill()
+            worker.join()
