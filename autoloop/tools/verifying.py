@@ -1,0 +1,144 @@
+"""`verify`: the plain function beside the compiled one."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import io
+import reprlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+
+from autoloop.errors import AutoloopError
+from autoloop.jit import eager
+from autoloop.jit.function import is_disabled, unwrapped
+from autoloop.tools.calls import fresh_call
+from autoloop.tools.comparing import Printed, largest_difference
+from autoloop.tools.state import Surroundings, copied
+
+# The best of a few runs is steadier than one run, but a slow function is not worth repeating.
+_MOST_RUNS, _ENOUGH_SECONDS = 5, 0.2
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """True when the two versions agree. Times are in seconds, and NaN for a function that was refused."""
+
+    agrees: bool
+    summary: str
+    difference: float = float("inf")
+    where: str | None = None
+    compile_time: float = float("nan")
+    plain_time: float = float("nan")
+    compiled_time: float = float("nan")
+    refusal: AutoloopError | None = None
+
+    @property
+    def speedup(self) -> float:
+        return self.plain_time / self.compiled_time
+
+    def __bool__(self) -> bool:
+        return self.agrees
+
+    def __repr__(self) -> str:
+        if self.refusal:
+            return self.summary
+        return (
+            f"{self.summary}\nCompiled in {_duration(self.compile_time)}. "
+            f"A call takes {_duration(self.compiled_time)}, against {_duration(self.plain_time)} as plain Python: "
+            f"a speed-up of {self.speedup:.3g}x."
+        )
+
+
+class _Run(NamedTuple):
+    parts: dict[str, Any]
+    error: Exception | None
+    seconds: float
+
+
+def verify(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
+    """Run `function` as plain Python and compiled, each on copies of the arguments, and compare and time them.
+
+    It compares the result, the arguments, the globals and closure variables, the printed text and the type of any
+    exception. All of them are left as they were. `function` may be plain or decorated.
+    """
+    if is_disabled():
+        raise AutoloopError("AUTOLOOP_DISABLE is set, so there is no compiled version to verify.", "Unset it.")
+    compiled, args = fresh_call(function, args)
+    plain = unwrapped(compiled)
+    run = functools.partial(_run, args=args, kwargs=kwargs, surroundings=Surroundings(plain, (args, kwargs)))
+
+    # The compiled version goes first: it refuses what could not be undone, such as writing a file.
+    first = run(compiled)
+    if isinstance(first.error, AutoloopError):
+        return Report(False, f"Refused. {first.error}", refusal=first.error)
+    expected = run(plain)
+    if isinstance(expected.error, TypeError) and "immutable" in str(expected.error):
+        plain = functools.wraps(plain)(functools.partial(_assigning_into_jax_arrays, plain))
+        expected = run(plain)
+
+    plain_time = _best_time(run, plain, expected.seconds)
+    compiled_time = _best_time(run, compiled, run(compiled).seconds)
+    return Report(*_judge(expected, first), max(first.seconds - compiled_time, 0), plain_time, compiled_time)
+
+
+def _assigning_into_jax_arrays(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return eager.run(function, args, kwargs)
+
+
+def _run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], surroundings: Surroundings) -> _Run:
+    args, kwargs = copied((args, kwargs))
+    result = error = None
+    try:
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            start = time.perf_counter()
+            try:
+                result = function(*args, **kwargs)
+                jax.block_until_ready(result)
+            except Exception as raised:
+                error = raised
+            seconds = time.perf_counter() - start
+        # The result may be a global, which is about to be restored.
+        parts = {**surroundings.values(), **_named(function, args, kwargs), "the result": copied(result)}
+    finally:
+        surroundings.restore()
+    return _Run({**parts, "the printed text": Printed(output.getvalue())}, error, seconds)
+
+
+def _named(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return dict(inspect.signature(function).bind(*args, **kwargs).arguments)
+    except (TypeError, ValueError):
+        return {"args": args, **kwargs}
+
+
+def _best_time(run: Callable[[Any], _Run], function: Any, first: float) -> float:
+    times = [first]
+    while len(times) < _MOST_RUNS and sum(times) < _ENOUGH_SECONDS:
+        times.append(run(function).seconds)
+    return min(times)
+
+
+def _judge(expected: _Run, got: _Run) -> tuple[bool, str, float, str | None]:
+    if expected.error or got.error:
+        if type(expected.error) is type(got.error):
+            return True, f"They agree, in that both raise {expected.error!r}.", 0.0, None
+        plain, compiled = (f"raises {run.error!r}" if run.error else "returns" for run in (expected, got))
+        return False, f"They DIFFER: plain Python {plain}, and compiled code {compiled}.", float("inf"), "the exception"
+    worst = largest_difference(expected.parts, got.parts)
+    if worst is None:
+        return True, "They agree exactly.", 0.0, None
+    values = f"{reprlib.repr(worst.expected)} in plain Python, {reprlib.repr(worst.got)} compiled"
+    opening = "They agree up to rounding" if worst.tolerable else "They DIFFER"
+    summary = f"{opening}. The largest difference is {worst.size:.2g}, in {worst.where}: {values}."
+    return worst.tolerable, summary, worst.size, worst.where
+
+
+def _duration(seconds: float) -> str:
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("us", 1e6)
+    return f"{seconds * scale:.3g} {unit}"
