@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autoloop.passes.builder import Builder, rewrite
+from autoloop.passes.builder import Builder, replaced, rewrite
 from autoloop.passes.ir import COMPARISONS, ELEMENTWISE, LOOPS, REDUCTIONS, Block, Op, Value, scalar, use_counts
 from autoloop.passes.ranges import Ranges, limits
 
@@ -47,6 +47,8 @@ class _Folder:
             value = value or _sink_broadcast(op, out) or _sink_reshape(op, out) or _sink_transpose(op, out)
         elif op.name == "read":
             value = self.read(op, out)
+        elif op.name == "dot":
+            value = _untransposed_dot(op, out)
         elif op.name == "write":
             value = self.write(op, out)
         else:
@@ -268,6 +270,18 @@ def _sink_transpose(op: Op, out: Builder) -> Value | None:
     return out.transpose(out.remake(op, inputs, [shape[axis] for axis in inverse]), order)
 
 
+def _untransposed_dot(op: Op, out: Builder) -> Value | None:
+    """Contract a matrix along its other axis and not its transpose."""
+    contracted, batch = op.attrs["dimension_numbers"]
+    for side, value in enumerate(op.inputs):
+        if value.ndim == 2 and len(contracted[side]) == 1 and not batch[side] and (move := value.made_by("transpose")):
+            numbers = tuple(replaced(contracted, side, (1 - contracted[side][0],))), batch
+            attrs = op.attrs | {"dimension_numbers": numbers}
+            inputs = replaced(op.inputs, side, move.inputs[0])
+            return out.push(Op("dot", inputs, [op.output.like()], attrs, (), op.primitive, op.source))[0]
+    return None
+
+
 def _rearrangement(op: Op, out: Builder) -> Value | None:
     if op.name not in ("reshape", "broadcast", "transpose", "concatenate") and op.name not in REDUCTIONS:
         return None
@@ -307,6 +321,10 @@ def _rearrangement(op: Op, out: Builder) -> Value | None:
             places = [op.attrs["order"].index(axis) for axis in inner.attrs["axes"]]
             ordered = out.transpose(deeper, sorted(range(deeper.ndim), key=places.__getitem__))
             return out.broadcast(ordered, shape, sorted(places))
+        case name, "reshape" if name in REDUCTIONS and (axes := moved_axes(deeper.shape, source.shape)) is not None:
+            return out.reshape(
+                out.reduce(name, deeper, [old for old, new in axes.items() if new in op.attrs["axes"]]), shape
+            )
         case name, "transpose" if name in REDUCTIONS:
             order = inner.attrs["order"]
             left = [axis for place, axis in enumerate(order) if place not in op.attrs["axes"]]
