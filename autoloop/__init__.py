@@ -4,5 +4,33 @@ from autoloop import operators
 from autoloop.errors import AutoloopError
 from autoloop.jit.conversion import convert, to_code
 from autoloop.jit.function import autojit
+from autoloop.refs import (
+    cond,
+    for_loop,
+    ref_addupdate,
+    ref_get,
+    ref_set,
+    run_state,
+    scan,
+    stack_leaves,
+    unstack_leaves,
+    while_loop,
+)
 
-__all__ = ["AutoloopError", "autojit", "convert", "operators", "to_code"]
+__all__ = [
+    "AutoloopError",
+    "autojit",
+    "cond",
+    "convert",
+    "for_loop",
+    "operators",
+    "ref_addupdate",
+    "ref_get",
+    "ref_set",
+    "run_state",
+    "scan",
+    "stack_leaves",
+    "to_code",
+    "unstack_leaves",
+    "while_loop",
+]

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
-from autoloop import passes
+from autoloop import library, operators, passes
 from autoloop.errors import AutoloopError
 from autoloop.jit import eager
 from autoloop.jit.cache import Cache
@@ -23,7 +23,6 @@ from autoloop.jit.running import Runner
 from autoloop.staging import effects
 from autoloop.staging.packing import ListFull
 from autoloop.tracing import limits
-from autoloop.tracing.context import active
 from autoloop.values.traced import Traced
 
 P = ParamSpec("P")
@@ -47,7 +46,9 @@ def is_disabled() -> bool:
 
 def is_called_from_trace(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether code that is not converted, such as an operator's method, makes the call with our own values."""
-    return active.get() is not None and not any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves((args, kwargs)))
+    return operators.backend.get() is library.OPERATORS and not any(
+        isinstance(leaf, jax.Array) for leaf in jax.tree.leaves((args, kwargs))
+    )
 
 
 class Compiled(Generic[P, R]):

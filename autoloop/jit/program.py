@@ -24,7 +24,7 @@ from autoloop.tracing.context import Decisions, Note, Reason, Trace, active
 from autoloop.tracing.failures import Failure
 from autoloop.tracing.origins import DATA, Input, inputs_in, loops_in
 from autoloop.tracing.places import Place
-from autoloop.tracing.signals import NeedsConstant, Refusal, Signal, need_constant, refuse
+from autoloop.tracing.signals import NeedsConstant, Refusal, Signal, refuse
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, dispute
 from autoloop.values.traced import Kind
@@ -240,10 +240,11 @@ class _Attempt:
         lengths, used = passes.prune(passes.simplify(closed), wanted, effects=False)
         needed = [self.trace.outside.inputs.get(position) for position, is_used in zip(positions, used) if is_used]
         if needed or any(isinstance(const, jax.core.Tracer) for const in lengths.consts):
-            need_constant(
+            raise NeedsConstant(
                 frozenset(needed) if needed and all(needed) else DATA,
-                "to decide the length of the result, which a JAX transformation must know",
+                "The length of the result is known only at run time, and a JAX transformation needs it sooner.",
                 "Return an array of fixed size and a count, or call the function directly.",
+                last_line(self.request.function),
             )
         with jax.core.eval_context():
             self.exporter.known_lengths += map(int, jax.jit(jaxpr_as_fun(lengths))())  # type: ignore[union-attr]

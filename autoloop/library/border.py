@@ -9,10 +9,11 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from autoloop import passes
 from autoloop.primitives import call_program
+from autoloop.primitives.derived import closure_free
 from autoloop.source import is_user_code
 from autoloop.staging import blocks, branches, effects, lists, objects
 from autoloop.staging.choice import Choice
@@ -216,7 +217,7 @@ def run_apart(body: Callable[[], Any], roots: Sequence[Any]) -> Any:
     finally:
         trace.registers, trace.handlers, trace.differentiable = saved[:3]
     if any(eqn.primitive.name in ("while", "scan", "cond") for eqn in program.eqns):
-        outputs = call_program(passes.simplify(program))
+        outputs = call_traced(program)
     else:
         outputs = jaxpr_as_fun(program)()
     registers, results = dict(zip(found["keys"], outputs)), list(outputs[len(found["keys"]) :])
@@ -225,6 +226,11 @@ def run_apart(body: Callable[[], Any], roots: Sequence[Any]) -> Any:
         del trace.failures[saved[3] :]
     arrays = iter(results)
     return found["structure"].unflatten([next(arrays) if leaf is _TRACED else leaf for leaf in found["leaves"]])
+
+
+def call_traced(program: ClosedJaxpr) -> list[Any]:
+    """Call a program that has no parameters. What it closed over becomes its arguments."""
+    return call_program(passes.simplify(closure_free(program.jaxpr)), *program.consts)
 
 
 _TRACED = object()
