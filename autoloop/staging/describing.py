@@ -93,7 +93,7 @@ def outline(value: Any, is_old: IsOld) -> tuple[Variant, list[Any]]:
         return Const(Pin(value)), []
     if type(value) is list:
         return Listing(()), compressed(value)
-    parts = objects.split(value)
+    parts = objects.split_traced(value)
     return (Const(Pin(value)), []) if parts is None else (Record(parts[0], ()), parts[1])
 
 

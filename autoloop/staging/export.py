@@ -98,7 +98,7 @@ class Exporter:
             return lambda run: render([np.asarray(run.values[at]) for at in positions])
         if type(value) is list:
             return self.listing(value, key)
-        parts = None if isinstance(value, (types.FunctionType, types.MethodType)) else objects.split(value)
+        parts = None if isinstance(value, (types.FunctionType, types.MethodType)) else objects.split_traced(value)
         if parts is None:
             return self.opaque(value)
         shape, fields = parts[0], list(map(self.plan, parts[1]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -27,6 +28,7 @@ _MOST_COPIES = 64
 
 _SHORT = Reason("It runs over a few Python objects.", "", None)
 _MIXED = Reason("The items that it runs over differ in type or shape.", "Put them in an array.", None)
+_RESIZED = Reason("A list changes length while a loop runs over it.", "Use `while` with an index.", None)
 _ITERATOR = Reason(
     "It runs over an iterator that gives one item at a time.", "Loop over a range, an array or a list.", None
 )
@@ -51,12 +53,28 @@ def for_each(iterable: Any, body: Body, stop: Stop = None) -> None:
     def step(count: Scalar) -> Bool:
         body(source.at(count))
         if length is not None and not integers.same(source.length(), length):
-            cause = "A list changes length while a loop runs over it."
-            raise NeedsConstant(frozenset({loop}), cause, "Use `while` with an index.")
+            raise NeedsConstant(frozenset({loop}), _RESIZED.cause, _RESIZED.fix)
         return _going(stop)
 
-    if reason := reason or _compile(loop, lambda: run_loop(loop, length, step, (source, body, stop))):
+    reason = reason or _compile(loop, lambda: run_loop(loop, length, step, (source, body, stop)))
+    if reason and reason.cause == _RESIZED.cause:
+        reason = _compile_open_ended(source, body, stop, 0)
+    if reason:
         _unroll(source, body, stop, reason)
+
+
+def _compile_open_ended(steps: Steps, body: Body, stop: Stop, first: int, go: Bool = True) -> Reason | None:
+    """The steps from `first` on, over a list that the loop itself makes longer or shorter."""
+    here = _here()
+    loop = Loop((here.site, first), here.place)
+
+    def step(count: Scalar) -> Bool:
+        at = integers.add(first, count)
+        body(steps.at(at))
+        return integers.both(_going(stop), integers.less(integers.add(at, 1), steps.length()))
+
+    go = integers.both(go, integers.less(first, steps.length()))
+    return None if go is False else _compile(loop, lambda: run_loop(loop, None, step, (steps, body, stop), go))
 
 
 def while_(test: Callable[[], Any], body: Callable[[], Any], stop: Stop = None) -> None:
@@ -134,25 +152,28 @@ def _unroll(steps: Steps, body: Body, stop: Stop, reason: Reason) -> None:
     trace.note("unrolled", reason.cause)
     if isinstance(length, int) and stop is None and length > limits.UNROLLED_STEPS:
         _count_steps(length, reason)
-    outer, go = trace.unrolling, True
+    outer = trace.unrolling
+    go: Bool = True
     trace.unrolling *= max(length, 1) if isinstance(length, int) else 1
     try:
         for count in itertools.count():
             if isinstance(length := steps.length(), Scalar):
+                if reason is _SHORT and not _compile_open_ended(steps, body, stop, count, go):
+                    return
                 raise _cannot_unroll(length.origins, reason)
             if go is False or (length is not None and count >= length):
                 return
             if length is None and isinstance(go, Scalar):
                 raise _cannot_unroll(go.origins, reason)
             _count_steps(count + 1, reason)
-            branches.cond(go, lambda count=count: _discarding(body(steps.at(count))), lambda: None)  # type: ignore[misc]
-            go = _going(stop)  # type: ignore[assignment]
+            branches.cond(go, functools.partial(_take_step, steps, body, count), lambda: None)
+            go = _going(stop)
     finally:
         trace.unrolling = outer
 
 
-def _discarding(value: Any) -> None:
-    return None
+def _take_step(steps: Steps, body: Body, count: int) -> None:
+    body(steps.at(count))
 
 
 def _unroll_iterator(items: Iterator[Any], body: Body, stop: Stop) -> None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 import types
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from autoloop.staging import objects
 from autoloop.staging.objects import ATOMS, UNBOUND, Namespace, Pin
-from autoloop.staging.rows import Rows, has_rows
+from autoloop.staging.rows import Rows
 from autoloop.staging.tables import Table
 from autoloop.tracing.context import Slot, current
 from autoloop.tracing.origins import Origins
@@ -45,8 +46,8 @@ class Entry(NamedTuple):
         if isinstance(owner, Table):
             owner.assign(value)
             return
-        if isinstance(owner, objects.SEQUENCES) and type(owner) is not list and has_rows(value):
-            need_constant(origins, f"to decide the length of a {type(owner).__name__}", "Use a list.")
+        if isinstance(owner, collections.deque) and owner.maxlen is not None and len(value) > owner.maxlen:
+            need_constant(origins, "to decide the length of a very short deque", "Use a list.")
         objects.update(owner, {self.key: value})
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -163,7 +164,7 @@ def pop(entries: list[Any], index: Any = -1) -> Any:
     at = position(index, length, "pop index out of range")
     value = item_at(entries, at)
     if not at_an_end:
-        entries[:] = get(entries, slice(None, at)) + get(entries, slice(integers.add(at, 1), None))
+        _splice(entries, at, 1, [])
         return value
     segments = _segments(entries)
     owed: Int = 1
@@ -184,14 +185,39 @@ def insert(entries: list[Any], index: Any, value: Any) -> None:
     if isinstance(index, int) and index == 0:
         entries.insert(0, value)
     else:
-        entries[:] = [*get(entries, slice(None, index)), value, *get(entries, slice(index, None))]
+        replace(entries, slice(index, index), [value])
+
+
+def replace(entries: list[Any], part: slice, new: list[Any]) -> None:
+    """`entries[part] = new`, for a slice without a step."""
+    size = length_of(entries)
+    first = resolve(slice(part.start), size)[2] if part.start is not None else 0
+    _splice(entries, first, 0 if part.start is part.stop is not None else resolve(part, size)[2], new)
+
+
+def _splice(entries: list[Any], first: Int, count: Int, new: list[Any]) -> None:
+    """Put `new` in place of `count` items. The result is one run, and needs no more room than its length does."""
+    size, added, origins = length_of(entries), length_of(new), origins_of(first, count)
+    both = gathered(entries + new, origins)
+    length = integers.sub(integers.add(size, added), count)
+    room = max(min(integers.upper(length), both.room), 0)
+    at = lax.iota(raws.index_dtype(), room)
+    into_new = at - integers.raw(first)
+    later = jnp.where(into_new < integers.raw(added), into_new + integers.raw(size), at + integers.raw(count) - integers.raw(added))
+    sources = jnp.where(into_new < 0, at, later) + integers.raw(both.start)
+    columns = tuple(jnp.take(raws.lift(column), sources, 0, mode="clip") for column in both.columns)
+    entries[:] = [Rows(both.item, columns, 0, integers.within(length, 0, room), room, both.made_by | origins)] if room else []
 
 
 def reverse(entries: list[Any]) -> None:
+    entries[:] = backwards(entries)
+
+
+def backwards(entries: list[Any]) -> list[Any]:
     def flipped(rows: Rows) -> Rows:
         return rows.sliced(integers.sub(rows.length, 1), -1, rows.length)
 
-    entries[:] = [flipped(entry) if isinstance(entry, Rows) else entry for entry in entries[::-1]]
+    return [flipped(entry) if isinstance(entry, Rows) else entry for entry in entries[::-1]]
 
 
 def of_numbers(column: Any, length: Int, kind: Kind, origins: Origins) -> list[Any]:
@@ -223,9 +249,25 @@ def as_arrays(rows: Rows) -> Rows:
     return mapped(rows, convert)
 
 
+def _item_template(entries: list[Any]) -> Template:
+    return as_run([Describer(_keeps_identity).template(entry) for entry in compressed(entries)]).item
+
+
+def has_plain_order(entries: list[Any]) -> bool:
+    """Whether the items are all real numbers, or all tuples of equally many."""
+
+    def is_real(template: Template) -> bool:
+        return len(template) == 1 and isinstance(template[0], Number) and raws.letter(template[0].dtype) in "biuf"
+
+    item = _item_template(entries)
+    if len(item) == 1 and isinstance(item[0], Record) and item[0].shape.cls is tuple:
+        return bool(item[0].fields) and all(map(is_real, item[0].fields))
+    return is_real(item)
+
+
 def is_uniform(entries: list[Any]) -> bool:
     """Whether the items are all numbers, or all arrays of one shape."""
-    item = as_run([Describer(_keeps_identity).template(entry) for entry in entries]).item
+    item = _item_template(entries)
     return len({getattr(variant, "bounds", None) for variant in item}) == 1 and not any(
         any(getattr(variant, "windowed", ())) for variant in item
     )
@@ -243,4 +285,4 @@ def is_numeric(entries: list[Any]) -> bool:
             return all(numeric(each) for template in inner for each in template) and len(kinds) == 1
         return all(map(numeric, variant.item)) if isinstance(variant, Run) else isinstance(variant, (Number, Tensor))
 
-    return all(map(numeric, as_run([Describer(_keeps_identity).template(entry) for entry in entries]).item))
+    return all(map(numeric, _item_template(entries)))

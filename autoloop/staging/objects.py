@@ -221,7 +221,7 @@ class Shape(NamedTuple):
         return object.__new__(self.cls)
 
     def fill(self, target: Any, fields: list[Any]) -> Any:
-        refill(target, {None: fields} if self.cls in SEQUENCES else dict(zip(self.keys, fields)))
+        refill(target, {None: fields[0] if self.keys else fields} if self.cls in SEQUENCES else dict(zip(self.keys, fields)))
         return target
 
     @property
@@ -263,6 +263,15 @@ def split(value: Any) -> tuple[Shape, list[Any]] | None:
     if cls is slice:
         return Shape(cls, ()), [value.start, value.stop, value.step]
     return (Shape(cls, ()), list(value.parts())) if hasattr(cls, "from_parts") else None
+
+
+def split_traced(value: Any) -> tuple[Shape, list[Any]] | None:
+    """As `split`, but objects of one shape always have equally many fields: a deque has one, the list of its items."""
+    if type(value) is collections.deque:
+        return Shape(collections.deque, ("items",), value.maxlen), [list(value)]
+    if type(value) is set:
+        return Shape(set, (), frozenset(map(Pin, value))), list(value)
+    return split(value)
 
 
 def _function(shape: Shape, closure: Any, defaults: Any, *keyword_defaults: Any) -> types.FunctionType:

@@ -23,6 +23,7 @@ from autoloop.values.scalar import Scalar, dtype_of, is_number, kind_of
 from autoloop.values.traced import Traced, origins_of
 
 _LONG = 64
+_LONG_TEXT = 12
 
 
 class Fit(enum.IntEnum):
@@ -148,8 +149,7 @@ def source_of(iterable: Any) -> Source:
             raise TypeError("iteration over a 0-d array")
         return Steps(lambda: value.shape[0], lambda k: subscripts.get(value, k))
     if type(value) in (list, collections.deque) or isinstance(value, tuple):
-        entries = value if isinstance(value, list) else list(value)
-        return Steps(lambda: length_of(entries), lambda k: lists.item_at(entries, k), _fit(entries))
+        return _sequence_steps(value)
     if isinstance(value, Choice):
         return _choice_steps(value)
     if isinstance(value, Lazy) and value.native is None:
@@ -162,11 +162,30 @@ def source_of(iterable: Any) -> Source:
     return _other_source(value)
 
 
+def _sequence_steps(sequence: Any) -> Steps:
+    first_length = length_of(sequence)
+
+    def length() -> Int:
+        now = length_of(sequence)
+        if isinstance(sequence, collections.deque):
+            raise_when(integers.negate(integers.equal(now, first_length)), RuntimeError, "deque mutated during iteration")
+        return now
+
+    return Steps(length, lambda k: lists.item_at(list(sequence), k), _fit(list(sequence)))
+
+
 def _choice_steps(value: Choice) -> Steps:
     if not all(isinstance(each, (list, tuple, Array, range, Range)) or each is None for each in value.alternatives):
         value.constant("to choose what a loop runs over")
     rules = Traced.rules
-    return Steps(lambda: rules.call(len, value), lambda k: rules.get_item(value, k))
+    growable = [each for each in value.alternatives if isinstance(each, list)]
+    first_lengths, first = list(map(length_of, growable)), rules.call(len, value)
+
+    def length() -> Int:
+        unchanged = all(map(integers.same, first_lengths, map(length_of, growable)))
+        return first if unchanged else rules.call(len, value)
+
+    return Steps(length, lambda k: rules.get_item(value, k))
 
 
 def _other_source(value: Any) -> Source:
@@ -182,9 +201,9 @@ def _other_source(value: Any) -> Source:
                 raise RuntimeError(f"{cls.__name__} changed size during iteration")
             return len(entries)
 
-        return Steps(
-            length, lambda k: lists.item_at(entries, k), Fit.MIXED if isinstance(value, (dict, set)) else _fit(entries)
-        )
+        is_long_text = isinstance(value, str) and len(value) > _LONG_TEXT
+        fit = Fit.ITEMS if is_long_text else Fit.MIXED if isinstance(value, (dict, set)) else _fit(entries)
+        return Steps(length, lambda k: lists.item_at(entries, k), fit)
     if objects.keeps_state_in_attributes(cls) and hasattr(cls, "__iter__"):
         iterator = Traced.rules.call(cls.__iter__, value)
         return _user_items(iterator) if objects.keeps_state_in_attributes(type(iterator)) else source_of(iterator)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from typing import Any
 
 import jax
@@ -35,7 +36,7 @@ def truth(value: Any) -> Bool:
         return branches.for_each(value, truth, pure=simple)
     if isinstance(value, Traced):
         return bool(value)
-    if isinstance(value, list) and has_rows(value):
+    if isinstance(value, (list, collections.deque)) and has_rows(value):
         return integers.less(0, length_of(value))
     if isinstance(value, dict):
         return truth(Traced.rules.call(len, value))

@@ -16,6 +16,7 @@ from autoloop.library.table import call
 from autoloop.source import is_user_code
 from autoloop.staging import aliases, branches, objects
 from autoloop.staging.choice import Choice
+from autoloop.staging.merging import choose
 from autoloop.staging.rows import has_rows, length_of
 from autoloop.staging.steps import Range, require_all_keys
 from autoloop.staging.truth import truth
@@ -31,13 +32,15 @@ _FEW = 16
 
 
 def eq(left: Any, right: Any) -> Any:
+    if _is_word(left) and _is_word(right):
+        codes: dict[str, int] = {}
+        return integers.equal(_code_of(left, codes), _code_of(right, codes))
     if isinstance(left, Choice) and not all(objects.is_value(each) or is_number(each) for each in left.alternatives):
         return branches.for_each(left, lambda each: eq(each, right))
     if isinstance(right, Choice) and not isinstance(left, Choice) and objects.split(left):
         return branches.for_each(right, lambda each: eq(left, each))
-    if any(isinstance(left, cls) and isinstance(right, cls) for cls in (list, tuple)) and not known.is_known(
-        (left, right)
-    ):
+    alike = any(isinstance(left, cls) and isinstance(right, cls) for cls in (list, tuple, collections.deque))
+    if alike and not known.is_known((*left, *right)):
         return _sequences_equal(left, right)
     if isinstance(left, dict) and isinstance(right, dict) and not known.is_known((left, right)):
         require_all_keys(left), require_all_keys(right)  # type: ignore[func-returns-value]
@@ -53,6 +56,14 @@ def eq(left: Any, right: Any) -> Any:
         ):
             return outcome
     return left == right
+
+
+def _is_word(value: Any) -> bool:
+    return isinstance(value, Choice) and all(type(each) is str for each in value.alternatives)
+
+
+def _code_of(word: Choice, codes: dict[str, int]) -> Any:
+    return choose(word.selector, [codes.setdefault(each, len(codes)) for each in word.alternatives])
 
 
 def ne(left: Any, right: Any) -> Any:

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import collections
+import operator
 from collections.abc import Callable
 from typing import Any
 
 from autoloop.library import known
-from autoloop.library.python import comparisons, items, iterables
-from autoloop.library.table import call
+from autoloop.library.python import algorithms, comparisons, items, iterables, ordering
+from autoloop.library.table import call, implements
 from autoloop.staging import branches, lists, objects
 from autoloop.staging.choice import Choice
 from autoloop.staging.merging import choose
-from autoloop.staging.rows import has_rows
+from autoloop.staging.rows import has_rows, length_of
 from autoloop.staging.steps import pull, require_all_keys, source_of
 from autoloop.staging.truth import truth
 from autoloop.values import integers
 from autoloop.values.checks import raise_when
 
-_PASS_THROUGH = {"append", "appendleft", "clear", "copy", "popleft"}
+__all__ = ["algorithms", "method"]  # Importing `algorithms` enters its rules in the table.
+
+_PASS_THROUGH = {"append", "clear", "copy"}
 
 
 def method(owner: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(owner, collections.deque) and name in _DEQUE:
+        return _on_deque(owner, name, *args, **kwargs)
     if name in _PASS_THROUGH:
         return getattr(owner, name)(*map(branches.bound, args), **kwargs)
     table = _LIST if isinstance(owner, list) else _DICT if isinstance(owner, dict) else {}
@@ -29,9 +34,9 @@ def method(owner: Any, name: str, *args: Any, **kwargs: Any) -> Any:
         return table[name](owner, *args, **kwargs)
     if isinstance(owner, dict):
         require_all_keys(owner)
-    elif isinstance(owner, list):
-        owner[:] = lists.items(owner)
-    elif isinstance(owner, (collections.deque, set)) and name in ("extend", "extendleft", "update"):
+    elif isinstance(owner, (list, collections.deque)):
+        objects.refill(owner, {None: lists.items(list(owner))})
+    elif name == "update":
         args = tuple(list(pull(source_of(each))) for each in args)
     return getattr(owner, name)(*args, **kwargs)
 
@@ -45,7 +50,7 @@ def _insert(entries: list[Any], index: Any, value: Any) -> None:
 
 
 def _sort(entries: list[Any], **options: Any) -> None:
-    entries[:] = iterables.sorted_list(entries, **options)
+    entries[:] = ordering.sorted_list(entries, **options)
 
 
 def _matches(entries: Any, value: Any) -> Any:
@@ -75,6 +80,44 @@ _LIST: dict[str, Callable[..., Any]] = {
     "remove": _remove,
     "count": lambda entries, value: call(sum, _matches(entries, value)),
 }
+
+
+def _extend_left(entries: list[Any], iterable: Any) -> None:
+    added = iterables.new_list(iterable)
+    lists.reverse(added)
+    entries[:0] = added
+
+
+_DEQUE: dict[str, Callable[..., Any]] = {
+    **{name: _LIST[name] for name in ("extend", "reverse", "index", "remove", "count")},
+    "append": lambda entries, value: entries.append(branches.bound(value)),
+    "appendleft": lambda entries, value: entries.insert(0, branches.bound(value)),
+    "extendleft": _extend_left,
+    "pop": lambda entries: _pop(entries),
+    "popleft": lambda entries: _pop(entries, 0),
+}
+
+
+def _on_deque(owner: collections.deque[Any], name: str, *args: Any, **kwargs: Any) -> Any:
+    """A deque would count a run of items as one, so the work is done on a list."""
+    entries = list(owner)
+    result = _DEQUE[name](entries, *args, **kwargs)
+    _refill_deque(owner, entries, keep_left=name.endswith("left"))
+    return result
+
+
+def _refill_deque(owner: collections.deque[Any], entries: list[Any], *, keep_left: bool = False) -> None:
+    most = owner.maxlen
+    if most is not None and (len(entries) > most or not integers.at_most(length_of(entries), most)):
+        entries = items.get_item(entries, slice(most) if keep_left or not most else slice(-most, None))
+    objects.refill(owner, {None: entries})
+
+
+@implements(collections.deque, always=True)
+def _new_deque(iterable: Any = (), maxlen: Any = None) -> collections.deque[Any]:
+    made: collections.deque[Any] = collections.deque(maxlen=None if maxlen is None else operator.index(maxlen))
+    _refill_deque(made, iterables.new_list(iterable))
+    return made
 
 
 def _get(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:

@@ -29,6 +29,8 @@ from autoloop.values.checks import position, raise_when
 from autoloop.values.scalar import Scalar, is_number
 from autoloop.values.traced import Kind, Traced, origins_of
 
+_MUTABLE = (list, collections.deque)
+
 
 def _split_on_choice(index: Any, action: Any) -> Any:
     """If `index` is a choice or a tuple with one, `action` on each index that it may be; else `None`."""
@@ -89,7 +91,7 @@ def _get_of_choice(value: Choice, index: Any) -> Any:
 def _get_of_sequence(value: Any, index: Any) -> Any:
     if isinstance(index, Array) and index.is_known:
         index = index.constant("")
-    if known.is_known(index) and not (isinstance(value, Range) or (isinstance(value, list) and has_rows(value))):
+    if known.is_known(index) and not (isinstance(value, Range) or (isinstance(value, _MUTABLE) and has_rows(value))):
         return value[index]
     if isinstance(index, slice) and not isinstance(value, list):
         need_constant(
@@ -159,6 +161,10 @@ def set_item(value: Any, index: Any, item: Any) -> None:
             subscripts.put(value, index, item)
     elif isinstance(value, list):
         _set_of_list(value, index, item)
+    elif isinstance(value, collections.deque):
+        entries = list(value)
+        _set_of_list(entries, integers.as_index(index), item)
+        objects.refill(value, {None: entries})
     elif isinstance(value, dict) and not known.is_known(index):
         _set_of_dict(value, index, item)
     elif isinstance(value, (jax.Array, np.ndarray)):
@@ -177,6 +183,8 @@ def _set_of_list(entries: list[Any], index: Any, item: Any) -> None:
         new = call(list, item)
         if known.is_known(index) and index == slice(None):
             entries[:] = new
+        elif index.step is None and (has_rows(entries) or has_rows(new) or not known.is_known(index)):
+            lists.replace(entries, index, new)
         else:
             entries[:] = lists.items(entries)
             entries[index] = lists.items(new)
@@ -205,9 +213,15 @@ def del_item(value: Any, index: Any) -> None:
         branches.for_each(value, lambda each: del_item(each, index))
     elif isinstance(value, list) and not isinstance(index, slice) and (has_rows(value) or not known.is_known(index)):
         lists.pop(value, index)
+    elif isinstance(value, list) and isinstance(index, slice) and index.step is None:
+        _set_of_list(value, index, [])
     elif isinstance(value, list):
         value[:] = lists.items(value)
         del value[index]
+    elif isinstance(value, collections.deque):
+        entries = list(value)
+        del_item(entries, integers.as_index(index))
+        objects.refill(value, {None: entries})
     elif isinstance(value, Traced):
         raise ValueError("cannot delete array elements")
     elif isinstance(value, dict):

@@ -1,10 +1,9 @@
-"""The builtins and `itertools` functions that make or consume iterables, written as loops so that they stay loops."""
+"""The builtins and `itertools` functions that make iterables, and the containers that collect them."""
 
 from __future__ import annotations
 
 import functools
 import itertools
-import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -16,19 +15,16 @@ from autoloop.library.table import call, implements
 from autoloop.operators import NO_VALUE
 from autoloop.staging import branches, hidden_state, lists, objects
 from autoloop.staging.iteration import Body, Stop, for_each
-from autoloop.staging.merging import choose
 from autoloop.staging.rows import length_of
-from autoloop.staging.steps import Fit, Lazy, Source, Steps, make_range, pull, source_of
+from autoloop.staging.steps import Fit, Lazy, Range, Source, Steps, make_range, pull, range_steps, source_of
 from autoloop.staging.truth import truth
-from autoloop.tracing.signals import need_constant
 from autoloop.values import integers, operands
 from autoloop.values.array import Array
 from autoloop.values.checks import raise_when
-from autoloop.values.integers import Bool, Int
-from autoloop.values.scalar import is_number, kind_of
-from autoloop.values.traced import Kind, origins_of
+from autoloop.values.integers import Int
+from autoloop.values.traced import Kind
 
-_MISSING: Any = object()
+MISSING: Any = object()
 _FEW = 16
 implements(range, always=True)(make_range)
 
@@ -131,7 +127,7 @@ def _filter(function: Any, iterable: Any) -> Lazy:
 
 def _as_steps(iterable: Any) -> Steps:
     source = source_of(iterable)
-    return source if isinstance(source, Steps) else source_of(list(source))  # type: ignore[return-value]
+    return source if isinstance(source, Steps) else _as_steps(list(source))
 
 
 @implements(itertools.product, always=True, takes_choices=True)
@@ -182,6 +178,35 @@ def _chain(*iterables: Any) -> Lazy:
     return generator(iterables, lambda each: generator(each, lambda item: item), None, True)
 
 
+@implements(itertools.islice, always=True)
+def _islice(iterable: Any, *bounds: Any) -> Lazy:
+    part = slice(*bounds)
+    first, step = integers.as_index(0 if part.start is None else part.start), part.step
+    last = None if part.stop is None else integers.as_index(part.stop)
+    step = 1 if step is None else integers.as_index(step)
+    for number, least in ((first, 0), (0 if last is None else last, 0), (step, 1)):
+        raise_when(integers.less(number, least), ValueError, "islice() takes no negative index, and a positive step")
+
+    def source() -> Source:
+        inner = source_of(iterable) if not isinstance(iterable, Iterator) else iterable
+        if not isinstance(inner, Steps):
+            return itertools.islice(inner, *bounds)
+        length = inner.length()
+        positions = range_steps(Range(first, length if last is None else integers.minimum(last, length), step))
+        return Steps(positions.length, lambda k: inner.at(positions.at(k)), inner.fit)
+
+    return Lazy(source)
+
+
+@implements(itertools.cycle, always=True)
+def _cycle(iterable: Any) -> Lazy:
+    steps = _as_steps(iterable)
+    length = integers.maximum(steps.length(), 0)
+    if (empty := integers.equal(length, 0)) is not False:
+        return Lazy(lambda: iter(())) if empty is True else empty.constant("as the length of what `cycle` repeats")
+    return Lazy(lambda: Steps(lambda: None, lambda k: steps.at(k % length), steps.fit))
+
+
 @implements(iter, always=True)
 def _iter(iterable: Any, *sentinel: Any) -> Any:
     if sentinel:
@@ -190,7 +215,7 @@ def _iter(iterable: Any, *sentinel: Any) -> Any:
 
 
 @implements(next, always=True)
-def _next(iterator: Any, default: Any = _MISSING) -> Any:
+def _next(iterator: Any, default: Any = MISSING) -> Any:
     if isinstance(iterator, Lazy) and iterator.native is None and iterator.filters:
         return _first(iterator, default)
     try:
@@ -200,20 +225,20 @@ def _next(iterator: Any, default: Any = _MISSING) -> Any:
             hidden_state.touch(iterator)
         return next(iterator)
     except StopIteration:
-        if default is _MISSING:
+        if default is MISSING:
             raise
         return default
 
 
 def _first(items: Lazy, default: Any) -> Any:
-    found, value = False, NO_VALUE if default is _MISSING else default
+    found, value = False, NO_VALUE if default is MISSING else default
 
     def step(item: Any) -> None:
         nonlocal found, value
         found, value = True, item
 
     for_each(items, step, lambda: found)
-    if default is _MISSING:
+    if default is MISSING:
         raise_when(integers.negate(found), StopIteration, "")
     return value
 
@@ -251,122 +276,3 @@ implements(frozenset, always=True)(lambda iterable=(): frozenset(pull(source_of(
 @implements(dict, always=True)
 def new_dict(source: Any = (), /, **entries: Any) -> dict[Any, Any]:
     return dict(source if hasattr(source, "keys") else map(tuple, pull(source_of(source))), **entries)
-
-
-def _fold(function: Callable[[Any, Any], Any], iterable: Any, total: Any) -> Any:
-    def step(item: Any) -> None:
-        nonlocal total
-        total = function(total, item)
-
-    for_each(iterable, step)
-    return total
-
-
-implements(sum, always=True, takes_choices=True)(lambda iterable, start=0: _fold(operator.add, iterable, start))
-implements(math.prod, always=True, takes_choices=True)(
-    lambda iterable, *, start=1: _fold(operator.mul, iterable, start)
-)
-
-
-@implements(math.fsum, takes_choices=True)
-def _fsum(iterable: Any) -> Any:
-    def add(state: tuple[Any, Any], item: Any) -> tuple[Any, Any]:
-        (total, lost), item = state, call(float, item)
-        new = total + item
-        return new, lost + choose(abs(total) >= abs(item), [(item - new) + total, (total - new) + item])
-
-    total, lost = _fold(add, iterable, (0.0, 0.0))
-    return choose(truth(call(math.isfinite, total)), [total, total + lost])
-
-
-def _fold_from_first(
-    function: Callable[[Any, Any], Any], iterable: Any, start: Callable[[Any], Any]
-) -> tuple[Bool, Any]:
-    """Whether there was any item, and the total."""
-    seen, total = False, NO_VALUE
-
-    def step(item: Any) -> None:
-        nonlocal seen, total
-        total = branches.cond(seen, lambda: function(total, item), lambda: start(item))
-        seen = True
-
-    for_each(iterable, step)
-    return seen, total
-
-
-@implements(functools.reduce, always=True, takes_choices=True)
-def _reduce(function: Any, iterable: Any, initial: Any = _MISSING) -> Any:
-    if initial is not _MISSING:
-        return _fold(functools.partial(call, function), iterable, initial)
-    seen, total = _fold_from_first(functools.partial(call, function), iterable, lambda item: item)
-    raise_when(integers.negate(seen), TypeError, "reduce() of empty iterable with no initial value")
-    return total
-
-
-def _search(wanted: bool, iterable: Any) -> Bool:
-    found: Bool = False
-
-    def step(item: Any) -> None:
-        nonlocal found
-        found = truth(item) if wanted else integers.negate(truth(item))
-
-    for_each(iterable, step, lambda: found)
-    return found if wanted else integers.negate(found)
-
-
-implements(any, always=True, takes_choices=True)(functools.partial(_search, True))
-implements(all, always=True, takes_choices=True)(functools.partial(_search, False))
-
-
-def _extreme(name: str, *args: Any, key: Any = None, default: Any = _MISSING) -> Any:
-    """As in Python, a later item wins only if it compares as strictly better, which decides ties and NaN."""
-    compare = "lt" if name == "min" else "gt"
-
-    def better(best: Any, item: Any) -> Any:
-        if key is not None:
-            entry = (call(key, item), item)
-            return choose(precedes(compare, entry[0], best[0]), [best, entry])
-        if all(is_number(n) and kind_of(n) is Kind.PYTHON and call(type, n) is int for n in (best, item)):
-            return (integers.minimum if name == "min" else integers.maximum)(best, item)
-        return choose(precedes(compare, item, best), [best, item])
-
-    def start(item: Any) -> Any:
-        return item if key is None else (call(key, item), item)
-
-    if len(args) > 1:
-        seen, best = True, functools.reduce(better, args[1:], start(args[0]))
-    else:
-        seen, best = _fold_from_first(better, *args, start)  # type: ignore[assignment]
-    if default is _MISSING:
-        raise_when(integers.negate(seen), ValueError, f"{name}() iterable argument is empty")
-    best = best if key is None or best is NO_VALUE else best[1]
-    return best if default is _MISSING else choose(seen, [default, best])
-
-
-implements(min, always=True, takes_choices=True)(functools.partial(_extreme, "min"))
-implements(max, always=True, takes_choices=True)(functools.partial(_extreme, "max"))
-
-
-def precedes(name: str, a: Any, b: Any) -> Bool:
-    """`a < b` or `a > b`, also for tuples with traced items."""
-    if not (isinstance(a, tuple) and isinstance(b, tuple)) or known.is_known((a, b)):
-        return truth(getattr(operator, name)(a, b))
-    outcome: Bool = getattr(operator, name)(len(a), len(b))
-    for x, y in reversed(list(zip(a, b))):
-        outcome = truth(choose(truth(x == y), [precedes(name, x, y), outcome]))
-    return outcome
-
-
-@implements(sorted, always=True)
-def sorted_list(iterable: Any, *, key: Any = None, reverse: Any = False) -> list[Any]:
-    items = new_list(iterable)
-    keys = items if key is None else new_list(_map(key, items))
-    if known.is_known(keys):
-        return [lists.items(items)[k] for k in sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)]
-    columns = operands.as_array(keys)
-    if columns.ndim > 1 and columns.is_window:
-        need_constant(origins_of(columns.shape), "as the length of a list of tuples to sort")
-    columns = columns[::-1] if reverse else columns
-    order = call(np.lexsort, columns.T[::-1]) if columns.ndim > 1 else call(np.argsort, columns)
-    order = (length_of(items) - 1 - order)[::-1] if reverse else order
-    return new_list(generator(order, lambda k: lists.item_at(items, integers.as_index(k))))

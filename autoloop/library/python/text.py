@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from autoloop.staging import branches, effects, objects
 from autoloop.staging.choice import Choice
 from autoloop.staging.export import Exporter, Run
 from autoloop.staging.text import Text
+from autoloop.tracing.context import current
 from autoloop.tracing.signals import refuse
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
@@ -41,7 +43,22 @@ def deferred(function: Callable[..., str], *args: Any, **kwargs: Any) -> Any:
     if all(map(_is_simple, (*args, *kwargs.values()))):
         # A bad format raises here, as in Python.
         render([np.zeros(value.shape, value.dtype) for value in exporter.values if raws.letter(value.dtype) != "k"])
+    if (key := _outline((*args, *kwargs.values()), exporter)) is not None:
+        # Text that is made alike has one type, so that a loop can carry it or keep it in a list.
+        render = current().blocks[0].memo.setdefault((function, *kwargs, key), (render, None))[0]
     return Text(render, list(map(raws.lift, exporter.values)), exporter.origins)
+
+
+def _outline(value: Any, exporter: Exporter) -> Hashable:
+    """All that the text depends on besides the exported values, or `None` if that is hard to say."""
+    if isinstance(value, Scalar):
+        return value.kind, str(value.dtype), exporter.output(value.raw)
+    if isinstance(value, Text):
+        return value.render, tuple(map(exporter.output, value.values))
+    if type(value) is tuple:
+        parts = tuple(_outline(each, exporter) for each in value)
+        return None if None in parts else parts
+    return objects.Pin(value) if objects.is_value(value) else None
 
 
 def _is_simple(value: Any) -> bool:
@@ -51,17 +68,21 @@ def _is_simple(value: Any) -> bool:
 
 
 def fstring(*parts: Any) -> Any:
-    fields = [part if isinstance(part, str) else _field(*part) for part in parts]
-    return deferred(lambda *texts: "".join(texts), *fields)
+    fields = [part if isinstance(part, str) else deferred(_field, *part) for part in parts]
+    return deferred(_joined, *fields)
+
+
+def _joined(*texts: str) -> str:
+    return "".join(texts)
 
 
 def _field(value: Any, conversion: str | None, spec: Any) -> Any:
-    return deferred(lambda value, spec: operators.fstring.plain((value, conversion, spec)), value, spec)
+    return operators.fstring.plain((value, conversion, spec))
 
 
 def operate(name: str, *values: Any) -> Any:
     if name == "mod" or (name == "add" and all(isinstance(value, (str, Text)) for value in values)) or name == "mul":
-        return deferred({"mod": str.__mod__, "add": str.__add__, "mul": lambda a, b: a * b}[name], *values)
+        return deferred({"mod": str.__mod__, "add": str.__add__, "mul": operator.mul}[name], *values)
     return next(value for value in values if isinstance(value, Text)).constant("as text that the function looks at")
 
 

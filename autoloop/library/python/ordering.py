@@ -1,0 +1,144 @@
+"""`min`, `max` and `sorted`, and the order of tuples and objects that they rely on."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+import types
+from typing import Any
+
+import numpy as np
+
+from autoloop.library import known
+from autoloop.library.python.folds import fold_from_first
+from autoloop.library.python.iterables import MISSING, generator, new_list
+from autoloop.library.python.rewritten import rewritten
+from autoloop.library.table import call, implements
+from autoloop.operators import NO_VALUE
+from autoloop.source import is_user_code
+from autoloop.staging import branches, lists, objects
+from autoloop.staging.choice import Choice
+from autoloop.staging.merging import choose
+from autoloop.staging.truth import truth
+from autoloop.tracing import failures
+from autoloop.values import integers, operands
+from autoloop.values.checks import raise_when
+from autoloop.values.integers import Bool
+from autoloop.values.scalar import is_number, kind_of
+from autoloop.values.traced import Kind
+
+
+def _extreme(name: str, *args: Any, key: Any = None, default: Any = MISSING) -> Any:
+    """As in Python, a later item wins only if it compares as strictly better, which decides ties and NaN."""
+    if not args or (len(args) > 1 and default is not MISSING):
+        raise TypeError(f"{name}() takes one iterable and perhaps a default, or several values")
+    compare = "lt" if name == "min" else "gt"
+
+    def better(best: Any, item: Any) -> Any:
+        if key is not None:
+            entry = (call(key, item), item)
+            return choose(precedes(compare, entry[0], best[0]), [best, entry])
+        if all(is_number(n) and kind_of(n) is Kind.PYTHON and call(type, n) is int for n in (best, item)):
+            return (integers.minimum if name == "min" else integers.maximum)(best, item)
+        return choose(precedes(compare, item, best), [best, item])
+
+    def start(item: Any) -> Any:
+        return item if key is None else (call(key, item), item)
+
+    seen: Bool
+    if len(args) > 1:
+        seen, best = True, functools.reduce(better, args[1:], start(args[0]))
+    else:
+        seen, best = fold_from_first(better, args[0], start)
+    if default is MISSING:
+        raise_when(integers.negate(seen), ValueError, f"{name}() iterable argument is empty")
+    best = best if key is None or best is NO_VALUE else best[1]
+    return best if default is MISSING else choose(seen, [default, best])
+
+
+implements(min, always=True, takes_choices=True)(functools.partial(_extreme, "min"))
+implements(max, always=True, takes_choices=True)(functools.partial(_extreme, "max"))
+
+
+def precedes(name: str, a: Any, b: Any) -> Bool:
+    """`a < b` or `a > b`, also for tuples and objects with traced values in them."""
+    if isinstance(a, Choice):
+        return branches.for_each(a, lambda each: precedes(name, each, b))
+    if isinstance(b, Choice):
+        return branches.for_each(b, lambda each: precedes(name, a, each))
+    if objects.keeps_state_in_attributes(type(a)) and type(a) is type(b):
+        return _object_precedes(name, a, b)
+    if not any(isinstance(a, cls) and isinstance(b, cls) for cls in (tuple, list)) or known.is_known((a, b)):
+        return truth(getattr(operator, name)(a, b))
+    a, b = lists.items(a), lists.items(b)
+    if not (a and b):
+        return getattr(operator, name)(len(a), len(b))
+    tied = truth(call(operator.eq, a[0], b[0]))
+    if all(map(is_number, (*a, *b))):
+        return truth(choose(tied, [precedes(name, a[0], b[0]), precedes(name, a[1:], b[1:])]))
+    # Later items may have no order, which matters only after a tie.
+    return branches.cond(tied, lambda: precedes(name, a[1:], b[1:]), lambda: precedes(name, a[0], b[0]))
+
+
+def _object_precedes(name: str, a: Any, b: Any) -> Bool:
+    cls = type(a)
+    if getattr(getattr(cls, "__dataclass_params__", None), "order", False):
+        fields = [field.name for field in dataclasses.fields(cls) if field.compare]
+        return precedes(name, *([getattr(each, field) for field in fields] for each in (a, b)))
+    for method, pair in ((name, (a, b)), ("gt" if name == "lt" else "lt", (b, a))):
+        function = getattr(cls, f"__{method}__")
+        if isinstance(function, types.FunctionType) and is_user_code(function.__code__):
+            return truth(call(function, *pair))
+    return truth(getattr(operator, name)(a, b))
+
+
+def is_less(a: Any, b: Any) -> Bool:
+    return precedes("lt", a, b)
+
+
+@implements(sorted, always=True)
+def sorted_list(iterable: Any, *, key: Any = None, reverse: Any = False) -> list[Any]:
+    items = new_list(iterable)
+    keys = items if key is None else new_list(generator(items, functools.partial(call, key)))
+    if _are_known(keys):
+        items = lists.items(items)
+        return [items[k] for k in sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)]
+    if reverse:
+        # Equal items keep their order in a reversed sort too.
+        items, keys = lists.backwards(items), lists.backwards(keys)
+    order = _order_of_numbers(keys) if lists.has_plain_order(keys) else _order_by_insertion(keys)
+    result = new_list(generator(order, lambda k: lists.item_at(items, integers.as_index(k))))
+    return lists.backwards(result) if reverse else result
+
+
+def _are_known(value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        return all(map(_are_known, value))
+    if objects.keeps_state_in_attributes(type(value)):
+        return known.is_known(objects.contents(value))
+    return known.is_known(value)
+
+
+def _order_of_numbers(keys: list[Any]) -> Any:
+    table = operands.as_array(keys)
+    if table.letter == "f":
+        cause = "A list with a NaN in it is sorted, and Python's result then depends on its algorithm."
+        failures.refuse_when(integers.flag(truth(call(np.any, table != table))), cause, "Use `np.sort`.")
+    if table.ndim == 1:
+        return call(np.argsort, table)
+    order = call(np.argsort, table[:, -1])
+    for column in reversed(range(table.shape[1] - 1)):
+        order = order[call(np.argsort, table[order, column])]
+    return order
+
+
+@rewritten
+def _order_by_insertion(keys: list[Any]) -> list[int]:
+    order: list[int] = []
+    for new in range(len(keys)):
+        at = new
+        while at > 0 and is_less(keys[new], keys[order[at - 1]]):
+            at -= 1
+        order.insert(at, new)
+    return order
