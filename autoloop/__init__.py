@@ -16,12 +16,14 @@ from autoloop.refs import (
     unstack_leaves,
     while_loop,
 )
+from autoloop.tools import explain, verify
 
 __all__ = [
     "AutoloopError",
     "autojit",
     "cond",
     "convert",
+    "explain",
     "for_loop",
     "operators",
     "ref_addupdate",
@@ -32,5 +34,6 @@ __all__ = [
     "stack_leaves",
     "to_code",
     "unstack_leaves",
+    "verify",
     "while_loop",
 ]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable
 
 import jax
 
+from autoloop.errors import AutoloopError
 from autoloop.jit.inputs import Walk, fingerprint
 from autoloop.jit.outside import first_change
 from autoloop.jit.program import Program, Request, trace_program
@@ -75,8 +76,12 @@ class Cache:
             decisions.slices_stay_dynamic = True
             decisions.static = {origin: why for origin, why in decisions.static.items() if why.cause != SLICE_LENGTH}
         program = trace_program(request, decisions)
-        runner, walk = Runner(program, self.name, self.place), request.walk.copy()
+        walk = request.walk.copy()
         family.static = sorted(position for position in program.static_leaves if position < len(walk.leaves))
+        if (name := first_change(program.roots, walk)) is not None:
+            fix = "Pass its value in as an argument."
+            raise AutoloopError(f"`{name}` changes each time it is read.", fix, *(self.place[:2] if self.place else ()))
+        runner = Runner(program, walk, self.name, self.place)
         if not any(isinstance(const, jax.core.Tracer) for const in program.jaxpr.consts):
             key = family.key(walk)
             family.runners[key] = [runner, *family.runners.get(key, ())][:_MOST_OUTSIDES]
@@ -94,8 +99,6 @@ class Cache:
                 f"`{self.name}` runs in 32 bits, as JAX is set to, where NumPy would use 64. "
                 'Set `jax.config.update("jax_enable_x64", True)` for NumPy\'s precision.',
             )
-        if (name := first_change(program.roots, walk)) is not None:
-            raise runner.refusal(f"`{name}` changes each time it is read.", "Pass its value in as an argument.")
         return runner, walk
 
     @staticmethod

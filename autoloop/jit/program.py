@@ -173,9 +173,9 @@ class _Attempt:
         if live:
             self.exporter = (DirectResults if request.direct else TransformedResults)(outside)
             self._check_not_lost(value)
-            self.result = self.exporter.plan(value)
             if isinstance(self.exporter, DirectResults):
                 self.write_back = self.exporter.write_back()
+            self.result = self.exporter.plan(value)
         if trace.failures or outside.has_token:
             failures.code()
         self.registers = list(trace.registers) if trace.failures or outside.has_token else []

@@ -9,6 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from autoloop.jit import transfer
 from autoloop.jit.outside import Copy, Outside
 from autoloop.staging import branches, hidden_state, lists, objects
 from autoloop.staging.choice import Choice
@@ -128,37 +129,47 @@ class DirectResults(_Results):
             home for home in buffer.homes if id(home.buffer.root) in self.given or id(home.buffer.root) in self.bases
         ]
         homes = [(self.integer(holds(home.guard)), self._viewed(home.buffer, home.view)) for home in visible]
-        key, order = -1 - self.tick(), buffer.layout or "C"
+        key = -1 - current().tick()
+        order: Any = buffer.layout or "C"
         known = buffer.value if raws.is_known(buffer.value) else None
-        at = -1 if known is not None else self.output(buffer.value)
+        fetch: Plan = self._fetching(buffer.value, order) if known is None else lambda run: np.array(known, order=order)
 
         def build(run: Run) -> np.ndarray:
             if key not in run.made:
                 for shared, home in homes:
                     if shared(run):
                         return home(run)
-                run.made[key] = np.array(run.values[at] if known is None else known, order=order)  # type: ignore[call-overload]
+                run.made[key] = fetch(run)
             return run.made[key]
 
         return build
 
-    tick = staticmethod(lambda: current().tick())
+    def _fetching(self, value: Raw, order: Any = "C") -> Plan:
+        """Gives a writable array. It gets an output of its own, since it may be that output's very memory."""
+        at = len(self.values)
+        self.values.append(value)
+        if transfer.is_large(value) and order == "C":
+            return lambda run: transfer.contents(run.values[at])
+        return lambda run: np.array(run.values[at], order=order)
 
     def write_back(self) -> Callable[[Run], None] | None:
-        """The plan that makes the trace's changes to the caller's arrays and objects."""
+        """The plan that makes the trace's changes to the caller's arrays and objects.
+
+        Make it first: the written arrays are then the first outputs, each in the memory of its own input.
+        """
         arrays = []
         for copy in self.given.values():
             if copy.value.buffer.value is not copy.first:
                 self._check_unwatched(copy, None)
-                arrays.append((copy.position, self.output(raws.lift(copy.value.buffer.value))))
+                arrays.append((copy.position, self._fetching(raws.lift(copy.value.buffer.value))))
                 self.written.append(copy.position)
         changes = [change for copy in list(self.outside.copies.values()) if (change := self._change(copy))]
         if not (arrays or changes):
             return None
 
         def write(run: Run) -> None:
-            for position, at in arrays:
-                run.originals[position][...] = run.values[at]
+            for position, fetch in arrays:
+                run.originals[position][...] = fetch(run)
             for change in changes:
                 change(run)
 

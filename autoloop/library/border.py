@@ -53,6 +53,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return outcome
     crossing = _Crossing()
     plain_args, plain_kwargs = crossing.unwrap((tuple(args), kwargs))
+    if objects.is_mutable(function):
+        function = crossing.unwrap(function)
     try:
         value = function(*plain_args, **plain_kwargs)
     except _TRACING_ERRORS as error:

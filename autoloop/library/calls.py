@@ -255,7 +255,7 @@ def _call_library(function: Any, package: str, args: Sequence[Any], kwargs: dict
 
 def _converted_callback(value: Any) -> Any:
     """NumPy calls this with real arrays, and needs real arrays back."""
-    if not (isinstance(value, types.FunctionType) and package_of(value.__code__) is None):
+    if not _is_users_function(value):
         return value
 
     def callback(*args: Any, **kwargs: Any) -> Any:
@@ -293,30 +293,25 @@ def _check_repeatable(function: Any, package: str, owner: Any, args: Sequence[An
 
 def _call_natively(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """A pure function of the standard library meets traced values through their operators, which refuse if they must."""
-    holds_only = isinstance(function, type) and issubclass(function, (BaseException, types.SimpleNamespace, slice))
-    holds_only = (
-        holds_only
-        or function in (object.__setattr__, object.__init__)
-        or _package(function) in ("dataclasses", "operator", "_operator")
-    )
+    package = _package(function)
+    is_record = isinstance(function, type) and issubclass(function, (BaseException, types.SimpleNamespace, slice))
+    if is_record or function in (object.__setattr__, object.__init__):
+        return function(*args, **kwargs)
+    if found := _over_choices(function, args, kwargs):
+        return found[0]
+    keeps_functions = package in ("functools", "contextlib", "builtins") or function is collections.defaultdict
 
     def prepare(value: Any) -> Any:
         if isinstance(value, list) and has_rows(value):
             value[:] = lists.items(value)
         elif isinstance(value, dict):
             require_all_keys(value)
-        elif (
-            isinstance(value, types.FunctionType)
-            and package_of(value.__code__) is None
-            and function is not collections.defaultdict
-        ):
-            return (
-                value
-                if _package(function) in ("functools", "contextlib", "builtins")
-                else functools.partial(call, value)
-            )
+        elif _is_users_function(value) and not keeps_functions:
+            return functools.partial(call, value)
         return value
 
-    if not holds_only:
-        args, kwargs = list(map(prepare, args)), {name: prepare(value) for name, value in kwargs.items()}
-    return known.adopted(function(*args, **kwargs))
+    return known.adopted(function(*map(prepare, args), **{name: prepare(value) for name, value in kwargs.items()}))
+
+
+def _is_users_function(value: Any) -> bool:
+    return isinstance(value, types.FunctionType) and package_of(value.__code__) is None

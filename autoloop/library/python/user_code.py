@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import dis
 import inspect
+import operator
 import types
 from collections.abc import Sequence
 from typing import Any
@@ -12,16 +13,18 @@ from typing import Any
 from autoloop.errors import AutoloopError
 from autoloop.library import known
 from autoloop.library.python.attributes import class_attribute
-from autoloop.library.table import call
+from autoloop.library.table import call, implements
 from autoloop.operators import converted, pushing
-from autoloop.source import generator_origin
-from autoloop.staging import objects
+from autoloop.source import generator_origin, is_user_code
+from autoloop.staging import branches, objects
+from autoloop.staging.choice import Choice
 from autoloop.staging.iteration import Body, Stop
 from autoloop.staging.steps import Lazy
 from autoloop.tracing import limits, places
 from autoloop.tracing.context import current
 from autoloop.tracing.places import Place
 from autoloop.tracing.signals import Refusal, refuse
+from autoloop.values.scalar import is_number
 
 
 def is_generated(function: Any) -> bool:
@@ -132,3 +135,34 @@ def _with_fields_adopted(instance: Any) -> Any:
     if objects.is_mutable(instance):
         objects.refill(instance, {name: known.adopted(value) for name, value in objects.contents(instance).items()})
     return instance
+
+
+@implements(dataclasses.replace, always=True)
+def _replace(instance: Any, /, **changes: Any) -> Any:
+    kept = {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance) if field.init}
+    return call(type(instance), **{**kept, **changes})
+
+
+_REFLECTIONS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+
+
+def arithmetic(name: str, *operands: Any) -> Any:
+    """`operator.<name>(*operands)`, with the methods that the user wrote for it converted."""
+    for k, value in enumerate(operands):
+        if isinstance(value, Choice) and any(map(objects.is_mutable, value.alternatives)):
+            return branches.for_each(value, lambda each, k=k: arithmetic(name, *operands[:k], each, *operands[k + 1 :]))
+    plain = name[1:] if name[0] == "i" and name != "invert" else name
+    attempts = [(each, operands) for each in dict.fromkeys((name, plain))]
+    if len(operands) == 2:
+        reflected = (_REFLECTIONS.get(plain, f"r{plain}"), operands[::-1])
+        goes_first = type(operands[1]) is not type(operands[0]) and isinstance(operands[1], type(operands[0]))
+        attempts.insert(len(attempts) - goes_first, reflected)
+    for method_name, (first, *rest) in attempts:
+        method = getattr(type(first), f"__{method_name}__", None)
+        if isinstance(method, types.FunctionType) and is_user_code(method.__code__):
+            outcome = call(class_attribute(type(first), f"__{method_name}__"), first, *rest)
+            if outcome is not NotImplemented:
+                return outcome
+        elif method is not None and not is_number(first):
+            break
+    return getattr(operator, f"__{name}__")(*operands)
