@@ -12,25 +12,10 @@ from collections.abc import Iterator
 import gast
 
 from autoloop.converters.access import key_of
+from autoloop.converters.arithmetic import BINARY
 from autoloop.converters.context import Rewriter
 from autoloop.converters.nodes import assign, at, constant, load, store, tuple_of
 from autoloop.converters.order import commute, plain_names
-
-_IN_PLACE = {
-    gast.Add: "iadd",
-    gast.BitAnd: "iand",
-    gast.BitOr: "ior",
-    gast.BitXor: "ixor",
-    gast.Div: "itruediv",
-    gast.FloorDiv: "ifloordiv",
-    gast.LShift: "ilshift",
-    gast.MatMult: "imatmul",
-    gast.Mod: "imod",
-    gast.Mult: "imul",
-    gast.Pow: "ipow",
-    gast.RShift: "irshift",
-    gast.Sub: "isub",
-}
 
 
 def deleted_targets(targets: list[gast.AST]) -> Iterator[gast.AST]:
@@ -114,7 +99,12 @@ class Assignments(Rewriter):
         if plain_names(index) is None:
             key = self.hold("index", key, statements)
         old = call(_operator("get", target), copy.deepcopy(owner), copy.deepcopy(key))
-        new = call(_IN_PLACE[type(node.op)], old, node.value)
+        name = f"i{BINARY[type(node.op)]}"
+        new = (
+            call("arithmetic", constant(name), old, node.value)
+            if self.context.overloaded
+            else call(name, old, node.value)
+        )
         return [*statements, gast.Expr(call(_operator("set", target), owner, key, new))]
 
     def visit_Delete(self, node: gast.Delete) -> list[gast.AST]:

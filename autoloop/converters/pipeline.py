@@ -13,6 +13,7 @@ from autoloop.analysis.reachability import completes
 from autoloop.analysis.tree import walk_scope, yields
 from autoloop.converters import nodes
 from autoloop.converters.access import Access
+from autoloop.converters.arithmetic import Arithmetic
 from autoloop.converters.assignments import Assignments
 from autoloop.converters.calls import Calls
 from autoloop.converters.closures import mark_consumed
@@ -36,7 +37,7 @@ from autoloop.converters.super_calls import SuperCalls
 from autoloop.converters.unbound import UnboundReads
 from autoloop.source import Definition, compile_tree, find_definition, room_to_convert
 
-Variant = Literal["staged", "native", "pushing"]
+Variant = Literal["staged", "overloaded", "native", "pushing"]
 
 
 class Conversion(NamedTuple):
@@ -62,7 +63,9 @@ def to_code(fn: Any) -> str:
 
 
 def _convert(definition: Definition, namespace: dict[str, Any], variant: Variant) -> tuple[gast.FunctionDef, Context]:
-    context = Context(definition, namespace, native=variant == "native")
+    context = Context(
+        definition, namespace, native=variant == "native", overloaded=variant in ("overloaded", "pushing")
+    )
     tree = definition.tree
     if isinstance(tree, gast.Lambda):
         body = [nodes.at(tree.body, gast.Return(tree.body))]
@@ -107,6 +110,6 @@ def _convert_function(function: gast.FunctionDef, context: Context) -> None:
     Comparisons(context).rewrite(function)
     if not context.native:
         Logic(context).rewrite(function)
-    for rewriter in (Assignments, FStrings, Access, Calls, Hoisting):
+    for rewriter in (Assignments, Arithmetic, FStrings, Access, Calls, Hoisting):
         rewriter(context).rewrite(function)
     declare_names(function, context)

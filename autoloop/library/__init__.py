@@ -9,11 +9,21 @@ from typing import Any
 from autoloop.library import arithmetic, calls
 from autoloop.library.arrays import products, selection
 from autoloop.library.numbers import math_module
-from autoloop.library.python import attributes, comparisons, conversions, items, iterables, statements, text
+from autoloop.library.python import (
+    algorithms,
+    attributes,
+    comparisons,
+    conversions,
+    items,
+    iterables,
+    ordering,
+    statements,
+    text,
+)
 from autoloop.staging import branches, iteration, lists
 from autoloop.values.traced import Traced
 
-__all__ = ["OPERATORS", "conversions", "math_module", "products", "selection"]
+__all__ = ["OPERATORS", "algorithms", "conversions", "math_module", "products", "selection"]
 
 
 def _mod(left: Any, right: Any) -> Any:
@@ -22,6 +32,7 @@ def _mod(left: Any, right: Any) -> Any:
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     "call": calls.call,
+    "arithmetic": ordering.arithmetic,
     "get_item": items.get_item,
     "set_item": items.set_item,
     "get_attr": attributes.get_attr,

@@ -8,7 +8,7 @@ Overload one by the type of its first argument, as with `functools.singledispatc
 from operator import iadd, iand, ifloordiv, ilshift, imatmul, imod, imul, ior, ipow, irshift, isub, itruediv, ixor
 
 from autoloop.operators.access import del_attr, del_item, get_attr, get_item, s_, set_attr, set_item
-from autoloop.operators.calls import call, decorating
+from autoloop.operators.calls import arithmetic, call, decorating
 from autoloop.operators.comparisons import contains, eq, is_, is_not, ne
 from autoloop.operators.comprehensions import generator, iterate, new_dict, new_list, new_set
 from autoloop.operators.control_flow import NO_VALUE, and_, for_stmt, if_exp, if_stmt, not_, or_, while_stmt
@@ -26,6 +26,7 @@ from autoloop.source import is_converted as is_converted
 __all__ = [
     "NO_VALUE",
     "and_",
+    "arithmetic",
     "assert_stmt",
     "bound",
     "call",

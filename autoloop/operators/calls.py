@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
@@ -14,6 +15,12 @@ from autoloop.operators.overloading import overloadable
 from autoloop.source import is_user_code
 
 _refused: CodeTable[bool] = CodeTable()
+
+
+@overloadable
+def arithmetic(name: str, *operands: Any) -> Any:
+    """The operator whose special method is `__<name>__`."""
+    return getattr(operator, f"__{name}__")(*operands)
 
 
 @overloadable

@@ -14,6 +14,7 @@ from autoloop.source import generator_origin, is_converted
 _OPERATORS = CellType(sys.modules["autoloop.operators"])
 _conversions: dict[Variant, CodeTable[Conversion | Literal[False]]] = {
     "staged": CodeTable(),
+    "overloaded": CodeTable(),
     "native": CodeTable(),
     "pushing": CodeTable(),
 }
@@ -24,11 +25,12 @@ def converted(
     *,
     globals: dict[str, Any] | None = None,
     closure: Sequence[CellType] | None = None,
-    variant: Literal["staged", "native"] = "staged",
+    variant: Literal["staged", "overloaded", "native"] = "staged",
 ) -> FunctionType:
     """`fn` rewritten into calls to operators, on its own globals and cells unless others are given.
 
-    `closure` is parallel to `fn.__code__.co_freevars`. The "native" variant keeps Python's own control flow.
+    `closure` is parallel to `fn.__code__.co_freevars`. The "native" variant keeps Python's own control flow;
+    the "overloaded" one rewrites arithmetic too, so that the user's operator methods can be converted.
     """
     if is_converted(fn.__code__):
         return fn

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ def has_hidden_state(value: Any) -> bool:
         or objects.is_value(value)
     ):
         return False
+    if hasattr(type(value), "reaches") and not isinstance(value, Iterator):
+        return False  # It shows the journal what it holds.
     package = objects.package_of_class(type(value))
     if package in objects.JAX_PACKAGES or package in ("typing", "operator", "_operator", "types"):
         return False
@@ -78,6 +81,9 @@ class Opaque(Subscriptable):
         )
 
     def load_as_array(self, dtype: Any) -> Any:
+        return self.constant("")
+
+    def __next__(self) -> Any:
         return self.constant("")
 
     as_index = Traced.__index__

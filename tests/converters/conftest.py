@@ -24,11 +24,11 @@ def observe(fn, args):
 
 @pytest.fixture
 def agrees():
-    """Checks both variants against the plain function: value or exception type, arguments, and printed text."""
+    """Checks each variant against the plain function: value or exception type, arguments, and printed text."""
 
     def check(fn, *args):
         expected = observe(fn, args)
-        for variant in ("staged", "native"):
+        for variant in ("staged", "overloaded", "native"):
             assert observe(converted(fn, variant=variant), args) == expected, variant
 
     return check

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autoloop.library import known
-from autoloop.library.python import algorithms, comparisons, items, iterables, ordering
+from autoloop.library.python import comparisons, items, iterables, ordering
 from autoloop.library.table import call, implements
 from autoloop.staging import branches, lists, objects
 from autoloop.staging.choice import Choice
@@ -18,8 +18,6 @@ from autoloop.staging.steps import pull, require_all_keys, source_of
 from autoloop.staging.truth import truth
 from autoloop.values import integers
 from autoloop.values.checks import raise_when
-
-__all__ = ["algorithms", "method"]  # Importing `algorithms` enters its rules in the table.
 
 _PASS_THROUGH = {"append", "clear", "copy"}
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from autoloop.library import known
+from autoloop.library.python import user_code
 from autoloop.library.python.folds import fold_from_first
 from autoloop.library.python.iterables import MISSING, generator, new_list
 from autoloop.library.python.rewritten import rewritten
@@ -91,6 +92,17 @@ def _object_precedes(name: str, a: Any, b: Any) -> Bool:
         if isinstance(function, types.FunctionType) and is_user_code(function.__code__):
             return truth(call(function, *pair))
     return truth(getattr(operator, name)(a, b))
+
+
+def arithmetic(name: str, *values: Any) -> Any:
+    if name not in ("lt", "le", "gt", "ge") or not all(map(_is_tuple, values)):
+        return user_code.arithmetic(name, *values)
+    strictly = precedes(f"{name[0]}t", *values)
+    return strictly if name[1] == "t" else integers.either(strictly, truth(call(operator.eq, *values)))
+
+
+def _is_tuple(value: Any) -> bool:
+    return any(map(_is_tuple, value.alternatives)) if isinstance(value, Choice) else type(value) is tuple
 
 
 def is_less(a: Any, b: Any) -> Bool:
