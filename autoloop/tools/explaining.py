@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import linecache
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -130,6 +131,8 @@ def _verdicts(file: str, function: _Function, notes: list[Note], inspection: Ins
     tests = list(_tests(function))
     headers = {line: first for _, first, last in tests for line in range(first, last + 1)}
     branches = {first for node, first, _ in tests if not isinstance(node, ast.For)}
+    # A loop also carries the flags that stand for its jumps.
+    users_names = {getattr(node, "id", None) or getattr(node, "arg", None) for node in ast.walk(function)}
     found: dict[Verdict, None] = {}
     span = _span(function)
     for note in notes:
@@ -141,7 +144,8 @@ def _verdicts(file: str, function: _Function, notes: list[Note], inspection: Ins
             continue
         passes = inspection.rewritten.get(note.scope, ()) if note.scope else ()
         verdict = "vectorised" if "vectorise" in passes else "unrolled" if "unroll" in passes else note.verdict
-        found[Verdict(file, line, verdict, note.why or _WHY.get(verdict, ""), note.carries)] = None
+        carries = tuple(each for each in note.carries if re.split(r"[.[]", each)[0] in users_names)
+        found[Verdict(file, line, verdict, note.why or _WHY.get(verdict, ""), carries)] = None
     judged = {verdict.line for verdict in found}
     for node, line, _ in tests:
         if isinstance(node, ast.stmt) and line not in judged:

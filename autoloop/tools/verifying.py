@@ -6,6 +6,7 @@ import contextlib
 import functools
 import inspect
 import io
+import math
 import reprlib
 import time
 from collections.abc import Callable
@@ -27,15 +28,15 @@ _MOST_RUNS, _ENOUGH_SECONDS = 5, 0.2
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """True when the two versions agree. Times are in seconds, and NaN for a function that was refused."""
+    """True when the two versions agree. Times are in seconds, and NaN if either version raised."""
 
     agrees: bool
     summary: str
-    difference: float = float("inf")
+    difference: float = math.inf
     where: str | None = None
-    compile_time: float = float("nan")
-    plain_time: float = float("nan")
-    compiled_time: float = float("nan")
+    compile_time: float = math.nan
+    plain_time: float = math.nan
+    compiled_time: float = math.nan
     refusal: AutoloopError | None = None
 
     @property
@@ -46,7 +47,7 @@ class Report:
         return self.agrees
 
     def __repr__(self) -> str:
-        if self.refusal:
+        if math.isnan(self.speedup):
             return self.summary
         return (
             f"{self.summary}\nCompiled in {_duration(self.compile_time)}. "
@@ -82,6 +83,8 @@ def verify(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report
         plain = functools.wraps(plain)(functools.partial(_assigning_into_jax_arrays, plain))
         expected = run(plain)
 
+    if expected.error or first.error:
+        return _judge_errors(expected.error, first.error)
     plain_time = _best_time(run, plain, expected.seconds)
     compiled_time = _best_time(run, compiled, run(compiled).seconds)
     return Report(*_judge(expected, first), max(first.seconds - compiled_time, 0), plain_time, compiled_time)
@@ -124,12 +127,14 @@ def _best_time(run: Callable[[Any], _Run], function: Any, first: float) -> float
     return min(times)
 
 
+def _judge_errors(expected: Exception | None, got: Exception | None) -> Report:
+    if type(expected) is type(got):
+        return Report(True, f"They agree, in that both raise {expected!r}.", 0.0)
+    plain, compiled = (f"raises {error!r}" if error else "returns" for error in (expected, got))
+    return Report(False, f"They DIFFER: plain Python {plain}, and compiled code {compiled}.", where="the exception")
+
+
 def _judge(expected: _Run, got: _Run) -> tuple[bool, str, float, str | None]:
-    if expected.error or got.error:
-        if type(expected.error) is type(got.error):
-            return True, f"They agree, in that both raise {expected.error!r}.", 0.0, None
-        plain, compiled = (f"raises {run.error!r}" if run.error else "returns" for run in (expected, got))
-        return False, f"They DIFFER: plain Python {plain}, and compiled code {compiled}.", float("inf"), "the exception"
     worst = largest_difference(expected.parts, got.parts)
     if worst is None:
         return True, "They agree exactly.", 0.0, None

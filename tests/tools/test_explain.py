@@ -59,7 +59,7 @@ def test_each_loop_and_branch_gets_its_verdict_and_generated_branches_get_none()
 def test_it_says_why_and_what_a_loop_carries():
     found = verdicts(everything, np.arange(100.0), 50)
     assert found["for x in xs:"][0].carries == ("total",)
-    assert "out" in found["for i in range(n):"][0].carries
+    assert found["for i in range(n):"][0].carries == ("out",)
     assert all(each.why for line in found.values() for each in line)
 
 
@@ -115,7 +115,7 @@ def test_the_html_escapes_the_users_text():
 
 def test_a_lambda_and_a_comprehension():
     explanation = explain(lambda xs: [x if x > 0 else 0 for x in xs], np.arange(50.0))
-    assert {each.verdict for each in explanation.verdicts} == {"scan", "compiled branch"}
+    assert {each.verdict for each in explanation.verdicts} == {"vectorised", "compiled branch"}
 
 
 def test_a_refusal_is_raised():
