@@ -19,6 +19,7 @@ from autoloop.library.python import (
     ordering,
     statements,
     text,
+    user_code,
 )
 from autoloop.staging import branches, iteration, lists
 from autoloop.values.traced import Traced
@@ -27,7 +28,7 @@ __all__ = ["OPERATORS", "algorithms", "conversions", "math_module", "products", 
 
 
 def _mod(left: Any, right: Any) -> Any:
-    return text.operate("mod", left, right) if isinstance(left, str) else left % right
+    return text.operate("mod", left, right) if isinstance(left, str) else user_code.arithmetic("mod", left, right)
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from autoloop.staging import seals
 from autoloop.staging.describing import Sighting
 from autoloop.staging.objects import Pin
-from autoloop.staging.packing import Unpacker
 from autoloop.staging.templates import Path, Template, position_of, variants_in
+from autoloop.staging.unpacking import Unpacker
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import Origins
 from autoloop.values import integers

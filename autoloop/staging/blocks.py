@@ -57,7 +57,8 @@ def run(journal: Journal, origins: Origins, body: Callable[[], Any]) -> Outcome:
     trace = current()
     if len(trace.blocks) > limits.BLOCK_DEPTH:
         refuse(
-            f"Loops and branches nest more than {limits.BLOCK_DEPTH} deep, as they do if the data decides the depth of a recursion.",
+            f"Loops and branches nest more than {limits.BLOCK_DEPTH} deep, "
+            "as they do if the data decides the depth of a recursion.",
             "Write the recursion as a loop.",
         )
     block, disputed = Block(trace.tick(), origins), dict(trace.disputed)

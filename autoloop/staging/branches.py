@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,7 +18,8 @@ from autoloop.staging.joining import join_all
 from autoloop.staging.journal import Journal
 from autoloop.staging.merging import Layout, choose, describe
 from autoloop.staging.objects import UNBOUND
-from autoloop.staging.packing import Packer, Unpacker
+from autoloop.staging.packing import Packer
+from autoloop.staging.unpacking import Unpacker
 from autoloop.tracing import failures, limits
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import Origins
@@ -166,7 +168,12 @@ def for_each(choice: Choice, action: Callable[[Any], Any], *, pure: bool = False
             return choose(value.selector, results)
     if len(value.alternatives) > 2:
         unroll_container_loop(value.selector)
-    return switch(value.selector, [lambda each=each: action(each) for each in value.alternatives])  # type: ignore[misc]
+    return switch(value.selector, [functools.partial(action, each) for each in value.alternatives])
+
+
+def for_each_at(values: Sequence[Any], at: int, action: Callable[..., Any]) -> Any:
+    """`action(*values)`, with the chosen alternative in place of the choice `values[at]`."""
+    return for_each(values[at], lambda each: action(*values[:at], each, *values[at + 1 :]))
 
 
 def or_default(value: Any, default: Any) -> Any:

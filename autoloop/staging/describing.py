@@ -85,8 +85,8 @@ def outline(value: Any, is_old: IsOld) -> tuple[Variant, list[Any]]:
         return Tensor(dtype, value.bounds, windowed, value.kind, value.layout, same, value.origins), []
     if isinstance(value, Rows):
         start = 0 if value.is_static else value.start
-        numbers = (describe_number(number, False) for number in (start, value.length))
-        return Run(value.item, value.capacity, *numbers, same, origins=value.made_by), []  # type: ignore[call-arg]
+        first, length = describe_number(start, False), describe_number(value.length, False)
+        return Run(value.item, value.capacity, first, length, same, origins=value.made_by), []
     if isinstance(value, Text) and not old:
         return Words(Pin(value.render), tuple((each.shape, each.dtype) for each in value.values)), []
     if old and not isinstance(value, tuple):

@@ -11,9 +11,9 @@ import jax
 import numpy as np
 
 from autoloop.operators import NO_VALUE
-from autoloop.staging import objects, templates
+from autoloop.staging import key_order, objects, templates
 from autoloop.staging.choice import Choice
-from autoloop.staging.packing import avals_of
+from autoloop.staging.leaves import avals_of
 from autoloop.staging.rows import Rows
 from autoloop.staging.templates import Listing, Number, Record, Template, Tensor, Variant, Words
 from autoloop.staging.text import Text
@@ -73,7 +73,8 @@ class Exporter:
 
     def _plan_once(self, value: Any) -> None:
         """One object in the trace is one object on the host, also if it contains itself."""
-        key, late = len(self._plans), []
+        key = len(self._plans)
+        late: list[Plan] = []
 
         def once(run: Run) -> Any:
             if key not in run.made:
@@ -105,9 +106,16 @@ class Exporter:
         if not shape.is_mutable:
             return lambda run: shape.build([field(run) for field in fields])
 
+        times = key_order.times_of(value) if isinstance(value, dict) else None
+        time_positions = [self.output(raws.lift(time)) for time in times or ()]
+
         def build_mutable(run: Run) -> Any:
             made = run.made[key] = shape.empty()
-            return shape.fill(made, [field(run) for field in fields])
+            shape.fill(made, [field(run) for field in fields])
+            for name, _ in sorted(zip(shape.keys, time_positions), key=lambda pair: int(run.values[pair[1]])):
+                if name in made:
+                    made[name] = made.pop(name)
+            return made
 
         return build_mutable
 
@@ -127,7 +135,7 @@ class Exporter:
         if raws.is_known(data) and not contents.is_window:
             return lambda run: np.array(data)
         at = self.output(raws.lift(data))
-        return lambda run: np.array(np.asarray(run.values[at])[(*(slice(length(run)) for length in lengths), ...)])
+        return lambda run: np.array(_leading(np.asarray(run.values[at]), [length(run) for length in lengths]))
 
     def choice(self, value: Choice) -> Plan:
         selector, alternatives = self.integer(value.selector), list(map(self.plan, value.alternatives))
@@ -184,7 +192,7 @@ class Exporter:
 
             def read_array(run: Run, leaves: Iterator[Any]) -> Any:
                 data = next(leaves)
-                return finish(data[(*(slice(int(next(leaves)) if each else None) for each in windowed), ...)])
+                return finish(_leading(data, [int(next(leaves)) if each else None for each in windowed]))
 
             return read_array
         if isinstance(variant, templates.Run):
@@ -212,3 +220,7 @@ class Exporter:
         if kind is Kind.PYTHON:
             return np.ndarray.item
         return lambda data: np.array(data) if data.ndim else data[()]
+
+
+def _leading(data: Any, lengths: Sequence[int | None]) -> Any:
+    return data[(*map(slice, lengths), ...)]

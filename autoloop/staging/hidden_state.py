@@ -44,7 +44,7 @@ def has_hidden_state(value: Any) -> bool:
     return not (objects.is_mutable(value) or callable(value) or objects.split(value) or isinstance(value, DICT_VIEWS))
 
 
-DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+DICT_VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
 
 def note_birth(value: Any) -> None:

@@ -77,7 +77,7 @@ def _join_numbers(a: Number, b: Number, *, widen: bool = False) -> Number:
         return a
     dtype, lo, hi = _promoted(a, b), min(a.lo, b.lo), max(a.hi, b.hi)
     if raws.letter(dtype) not in "iu":
-        lo, hi = (0, 1) if dtype == bool else (0, 0)
+        lo, hi = (0, 1) if raws.letter(dtype) == "b" else (0, 0)
     else:
         least, most = limits_of(dtype)
         if widen:
@@ -125,35 +125,42 @@ def _join_listings(a: Listing, b: Listing, room: Room | None) -> Listing:
             break
         shared += 1
     rest_a, rest_b = a.entries[shared:], b.entries[shared:]
-    if len(rest_a) == len(rest_b) and not any(map(run_in, (*rest_a, *rest_b))):
-        if sum(not _line_up(x, y) for x, y in zip(rest_a, rest_b)) <= _MOST_SEPARATE_ITEMS:
-            return Listing(tuple(join(x, y, room) for x, y in zip(a.head, b.head)))
+    if _fit_item_by_item(rest_a, rest_b):
+        return Listing(tuple(join(x, y, room) for x, y in zip(a.head, b.head)))
     if room and shared < len(a.head) and not any(map(run_in, a.head[:shared])):
         # A loop that changes some of the first items will get to the others.
         shared, rest_a, rest_b = 0, a.entries, b.entries
     head = tuple(join(x, y, room) for x, y in zip(a.head[:shared], b.head))
-    before, after = as_run(rest_a), as_run(rest_b)
-    if a.tail is not None:
-        base = before.capacity - a.tail.capacity + a.tail.base
-        before = dataclasses.replace(before, growth=a.tail.growth, base=base, limit=a.tail.limit)
+    return Listing(head, _join_tails(as_run(rest_a), as_run(rest_b), a.tail, room))
+
+
+def _fit_item_by_item(a: Sequence[Template], b: Sequence[Template]) -> bool:
+    if len(a) != len(b) or any(map(run_in, (*a, *b))):
+        return False
+    return sum(not _line_up(x, y) for x, y in zip(a, b)) <= _MOST_SEPARATE_ITEMS
+
+
+def _join_tails(before: Run, after: Run, earlier: Run | None, room: Room | None) -> Run:
+    """`earlier` is the end of `before`, and has what earlier passes learnt about the list's growth."""
+    if earlier is not None:
+        base = before.capacity - earlier.capacity + earlier.base
+        before = dataclasses.replace(before, growth=earlier.growth, base=base, limit=earlier.limit)
     tail = _join_runs(before, after, room)
     growth = max(after.capacity - before.capacity, before.growth)
-    if room and growth:
-        base = before.base if before.growth else before.capacity
-        capacity, limit = room(base, growth, tail.item)
-        start, length = (
-            _count(tail.start, capacity, room),
-            dataclasses.replace(tail.length, same=None, lo=0, hi=capacity),
-        )
-        tail = Run(tail.item, capacity, start, length, None, growth, base, limit, tail.origins)
-    return Listing(head, tail)
+    if not (room and growth):
+        return tail
+    base = before.base if before.growth else before.capacity
+    capacity, limit = room(base, growth, tail.item)
+    length = dataclasses.replace(tail.length, same=None, lo=0, hi=capacity)
+    return Run(tail.item, capacity, _count(tail.start, capacity, room), length, None, growth, base, limit, tail.origins)
 
 
 def _line_up(a: Template, b: Template) -> bool:
+    """Whether two entries are runs of one capacity, or the same fixed item."""
     run_a, run_b = run_in(a), run_in(b)
-    if run_a and run_b:
-        return run_a.capacity == run_b.capacity
-    return len(a) == len(b) == 1 and a == b and _is_fixed(a[0]) if not (run_a or run_b) else False
+    if run_a or run_b:
+        return bool(run_a and run_b and run_a.capacity == run_b.capacity)
+    return len(a) == 1 and a == b and _is_fixed(a[0])
 
 
 def _is_fixed(variant: Variant) -> bool:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import collections
 import types
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from autoloop.staging import objects
 from autoloop.staging.objects import ATOMS, UNBOUND, Namespace, Pin
 from autoloop.staging.rows import Rows
 from autoloop.staging.tables import Table
+from autoloop.tracing import places
 from autoloop.tracing.context import Slot, current
 from autoloop.tracing.origins import Origins
 from autoloop.tracing.signals import need_constant
@@ -34,12 +35,22 @@ class Entry(NamedTuple):
         if isinstance(owner, Table):
             return owner.entries(origins)
         if isinstance(owner, set):
-            need_constant(origins, "to decide what is in a set", "Use a boolean array indexed by the members.")
+            use = f"to decide what is in {places.name_of(owner) or 'a set'}"
+            need_constant(origins, use, "Instead of a set, use a boolean array indexed by the members.")
         if isinstance(owner, objects.SEQUENCES):
             return list(owner)
         if isinstance(owner, Namespace):
             return owner.lookup(self.key)
         return objects.contents(owner).get(self.key, UNBOUND)
+
+    def name(self, names: dict[int, str]) -> str:
+        """As the user would write it, given `Journal.names`."""
+        owner = names.get(id(self.owner.value), "")
+        if self.key is None:
+            return owner
+        if owner and isinstance(self.owner.value, dict):
+            return f"{owner}[{self.key!r}]"
+        return f"{owner}.{self.key}".lstrip(".")
 
     def put(self, value: Any, origins: Origins) -> None:
         owner = self.owner.value
@@ -58,7 +69,7 @@ class Journal:
         trace = current()
         self.start = trace.tick()
         self.objects: list[Any] = []
-        self.signature: list[Hashable] = []
+        self.signature: list[object] = []
         self._known: dict[int, int] = {}
         self._snapshots: dict[int, tuple[Any, dict[Any, Any]]] = {}
         self.add([*roots, *trace.outside.shared])
@@ -149,7 +160,7 @@ def _nothing(value: Any) -> tuple[Any, ...]:
     return ()
 
 
-def _outline(value: Any) -> Hashable:
+def _outline(value: Any) -> object:
     if isinstance(value, Scalar):
         return str(value.dtype), value.kind
     if isinstance(value, Array):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import jax.numpy as jnp
@@ -14,9 +14,10 @@ from autoloop.staging.choice import Choice
 from autoloop.staging.describing import Describer, IsOld, compressed
 from autoloop.staging.joining import as_run, join
 from autoloop.staging.merging import choose
-from autoloop.staging.packing import Packer, item_of, mapped, retyped
-from autoloop.staging.rows import Rows, has_rows, length_of
+from autoloop.staging.packing import Packer, mapped, retyped
+from autoloop.staging.rows import Rows, Segment, has_rows, length_of, segments_of
 from autoloop.staging.templates import Listing, Number, Record, Run, Template, Tensor, Variant, by_value
+from autoloop.staging.unpacking import item_of
 from autoloop.tracing import limits
 from autoloop.tracing.origins import Origins
 from autoloop.tracing.signals import need_constant, refuse
@@ -29,15 +30,22 @@ from autoloop.values.integers import Bool, Int
 from autoloop.values.scalar import PYTHON_TYPES, Scalar, is_number, limits_of
 from autoloop.values.traced import Kind, origins_of
 
-Segment = Rows | list[Any]
-
 
 def _keeps_identity(value: Any) -> bool:
     return objects.is_mutable(value) or callable(value)
 
 
-def _described(values: list[Any], origins: Origins) -> list[Template]:
-    describer = Describer(_keeps_identity)
+def _identity_beside(runs: Iterable[Any]) -> IsOld:
+    """An object that joins runs which hold its like by value is held by value too."""
+    items = (variant for rows in runs if isinstance(rows, Rows) for variant in rows.item)
+    copied = {
+        list if isinstance(each, Listing) else each.shape.cls for each in items if isinstance(each, (Listing, Record))
+    }
+    return lambda value: type(value) not in copied and _keeps_identity(value)
+
+
+def _described(values: list[Any], origins: Origins, is_old: IsOld) -> list[Template]:
+    describer = Describer(is_old)
     templates = [describer.template(value) for value in values]
     for sighting in describer.sightings:
         seals.seal(sighting.value, origins)
@@ -49,8 +57,9 @@ def gathered(entries: list[Any], origins: Origins) -> Rows:
     entries = compressed(entries)
     if len(entries) == 1 and isinstance(entries[0], Rows):
         return entries[0]
-    run = as_run(_described(entries, origins))
-    return Packer(_keeps_identity).gather(entries, run.item, run.capacity)
+    is_old = _identity_beside(entries)
+    run = as_run(_described(entries, origins, is_old))
+    return Packer(is_old).gather(entries, run.item, run.capacity)
 
 
 def items(entries: list[Any], use: str = "as the length of a list") -> list[Any]:
@@ -70,20 +79,13 @@ def items(entries: list[Any], use: str = "as the length of a list") -> list[Any]
     return found
 
 
-def _segments(entries: list[Any]) -> list[Segment]:
-    segments: list[Segment] = []
-    for is_rows, group in itertools.groupby(entries, lambda entry: isinstance(entry, Rows)):
-        segments += group if is_rows else [list(group)]
-    return segments
-
-
 def _length(segment: Segment) -> Int:
     return segment.length if isinstance(segment, Rows) else len(segment)
 
 
 def _located(segments: list[Segment], at: Int) -> list[tuple[int, Int, Bool]]:
     """Each segment that may hold position `at`: its number, the position in it, and whether `at` has reached it."""
-    found = []
+    found: list[tuple[int, Int, Bool]] = []
     offset: Int = 0
     for k, segment in enumerate(segments):
         local, length = integers.sub(at, offset), _length(segment)
@@ -103,7 +105,7 @@ def get(entries: list[Any], index: Any) -> Any:
 
 
 def item_at(entries: list[Any], at: Int) -> Any:
-    segments = _segments(compressed(entries) if isinstance(at, Scalar) else entries)
+    segments = segments_of(compressed(entries) if isinstance(at, Scalar) else entries)
     located = _located(segments, at)
     if not located:
         raise IndexError("list index out of range")
@@ -123,7 +125,7 @@ def item_at(entries: list[Any], at: Int) -> Any:
 
 def put(entries: list[Any], index: Any, value: Any) -> None:
     at = position(integers.as_index(index), length_of(entries), "list assignment index out of range")
-    segments = _segments(entries)
+    segments = segments_of(entries)
     located = _located(segments, at)
     for k, local, reached in located:
         segment = segments[k]
@@ -144,10 +146,11 @@ def _joined(segments: list[Segment]) -> list[Any]:
 
 def with_item(rows: Rows, at: Int, value: Any, when: Bool = True) -> Rows:
     made_by = rows.made_by | origins_of(at, when)
-    item = join(rows.item, by_value(_described([value], made_by)[0]))
+    is_old = _identity_beside([rows])
+    item = join(rows.item, by_value(_described([value], made_by, is_old)[0]))
     rows, place = retyped(rows, item), integers.raw(integers.add(rows.start, at))
     columns = []
-    for column, leaf in zip(map(raws.lift, rows.columns), Packer(_keeps_identity).pack(item, value)):
+    for column, leaf in zip(map(raws.lift, rows.columns), Packer(is_old).pack(item, value)):
         if when is not True:
             leaf = raws.where(integers.flag(when), leaf, raws.take_row(column, place))
         columns.append(lax.dynamic_update_index_in_dim(column, leaf, place, 0, allow_negative_indices=False))
@@ -166,7 +169,7 @@ def pop(entries: list[Any], index: Any = -1) -> Any:
     if not at_an_end:
         _splice(entries, at, 1, [])
         return value
-    segments = _segments(entries)
+    segments = segments_of(entries)
     owed: Int = 1
     for k in range(len(segments)) if index == 0 else reversed(range(len(segments))):
         if integers.same(owed, 0):
@@ -203,10 +206,14 @@ def _splice(entries: list[Any], first: Int, count: Int, new: list[Any]) -> None:
     room = max(min(integers.upper(length), both.room), 0)
     at = lax.iota(raws.index_dtype(), room)
     into_new = at - integers.raw(first)
-    later = jnp.where(into_new < integers.raw(added), into_new + integers.raw(size), at + integers.raw(count) - integers.raw(added))
+    later = jnp.where(
+        into_new < integers.raw(added), into_new + integers.raw(size), at + integers.raw(count) - integers.raw(added)
+    )
     sources = jnp.where(into_new < 0, at, later) + integers.raw(both.start)
     columns = tuple(jnp.take(raws.lift(column), sources, 0, mode="clip") for column in both.columns)
-    entries[:] = [Rows(both.item, columns, 0, integers.within(length, 0, room), room, both.made_by | origins)] if room else []
+    entries[:] = (
+        [Rows(both.item, columns, 0, integers.within(length, 0, room), room, both.made_by | origins)] if room else []
+    )
 
 
 def reverse(entries: list[Any]) -> None:

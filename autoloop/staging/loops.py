@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Hashable, Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jax import lax
-from jax.extend.core import jaxpr_as_fun
 
 from autoloop.staging import blocks, seals
 from autoloop.staging.blocks import Outcome
+from autoloop.staging.capacity import room_for
 from autoloop.staging.carry import Carry
 from autoloop.staging.choice import Choice
 from autoloop.staging.describing import outline
+from autoloop.staging.emitting import TracedLoop
 from autoloop.staging.joining import join
 from autoloop.staging.journal import Entry, Journal
 from autoloop.staging.merging import Layout, describe
-from autoloop.staging.packing import Packer, Unpacker, avals_of
+from autoloop.staging.packing import Packer
 from autoloop.staging.templates import Template, Tensor, position_of
-from autoloop.tracing import failures, limits
+from autoloop.staging.unpacking import Unpacker
+from autoloop.tracing import failures
 from autoloop.tracing.context import current
-from autoloop.tracing.origins import NONE, Loop, Origins, only_inputs
-from autoloop.tracing.signals import NeedsConstant, refuse
+from autoloop.tracing.origins import NONE, Loop, Origins
+from autoloop.tracing.signals import NeedsConstant
 from autoloop.values import buffers, integers
 from autoloop.values.array import dispute
 from autoloop.values.forms import Symbol
@@ -35,12 +36,8 @@ from autoloop.values.traced import Kind, origins_of
 
 _MOST_PASSES = 40
 _MOST_SHAPES = 3
-_FIRST_CAPACITY = 1024
-_RESERVED_BYTES = 2**24
-"""A list that may need more than this starts small, if the call can start over."""
-
-# Past these lengths a counted loop ends at an error. Shorter ones run on, which keeps them scans.
-_LONG_WITH_RAISE, _LONG = 10**5, 10**8
+_MANY_VARIANTS = 12
+"""So many that, if a pass still doubles them, they will never settle: text that the loop makes longer."""
 
 
 def run_loop(
@@ -59,6 +56,12 @@ def run_loop(
 
 
 class _StagedLoop:
+    """`inside` is what a carried value depends on within a step, and `control` what it depends on after the loop."""
+
+    initial: list[Raw]
+    strides: dict[int, int]
+    leaving: list[Template]
+
     def __init__(
         self, loop: Loop, trips: Int | None, step: Callable[[Scalar], Bool], go: Bool, journal: Journal
     ) -> None:
@@ -72,6 +75,7 @@ class _StagedLoop:
         self.unsettled = ""
 
     def settle(self) -> None:
+        """Trace the step until a pass leaves the carry as it found it."""
         trace = current()
         seal_count, self.failure_count, note_count = len(trace.seals), len(trace.failures), len(trace.notes)
         for _ in range(_MOST_PASSES):
@@ -131,8 +135,7 @@ class _StagedLoop:
         carry, slot_count = self.carry, len(self.carry.slots)
         for slot, (_, origins) in outcome.writes.items():
             carry.slots[slot] = carry.slots.get(slot, NONE) | origins
-        self.strides: dict[int, int] = {}
-        self.leaving: list[Template] = []
+        self.strides, self.leaving = {}, []
         if not outcome.live:
             self.settled = len(carry.slots) == slot_count
             with outcome.resumed():
@@ -150,7 +153,8 @@ class _StagedLoop:
         with outcome.resumed():
             values = self._values(entries)
             self.leaving, describer = describe(values, self.journal.is_old)
-            templates = [join(known[entry], left, self._room) for entry, left in zip(entries, self.leaving)]
+            room = functools.partial(room_for, self.loop, self.trips, self.control)
+            templates = [join(known[entry], left, room) for entry, left in zip(entries, self.leaving)]
             layout = Layout(templates)
             if entries[: len(carry.entries)] == carry.entries:
                 layout.links, layout.sealed = dict(carry.layout.links), set(carry.layout.sealed)
@@ -163,86 +167,51 @@ class _StagedLoop:
             self._check_copies(outcome)
             packer = Packer(self.journal.is_old)
             leaves = layout.pack(values, sharing, packer)
-            for position, form in self.unpacker.forms.items():
-                if id(leaves[position]) in packer.forms:
-                    stride = integers.form(packer.forms[id(leaves[position])][1]).minus(form)
-                    if not stride.terms:
-                        self.strides[len(carry.slots) + position] = stride.const
+            self._find_strides(leaves, packer)
             return [integers.flag(outcome.value), *blocks.slot_values(list(carry.slots)), *leaves]
+
+    def _find_strides(self, leaves: list[Raw], packer: Packer) -> None:
+        """The integers that leave a step a constant away from how they entered it."""
+        for position, entered in self.unpacker.forms.items():
+            if id(leaves[position]) in packer.forms:
+                stride = integers.form(packer.forms[id(leaves[position])][1]).minus(entered)
+                if not stride.terms:
+                    self.strides[len(self.carry.slots) + position] = stride.const
 
     def _check_shapes(self, entries: list[Entry], before: dict[Entry, Template], after: list[Template]) -> None:
         for entry, template in zip(entries, after):
             if template != before[entry]:
-                self.unsettled = self._name(entry, self.journal.names())
-                if sum(isinstance(variant, Tensor) for variant in template) > _MOST_SHAPES:
+                self.unsettled = entry.name(self.journal.names())
+                shapes = sum(isinstance(variant, Tensor) for variant in template)
+                if shapes > _MOST_SHAPES or (
+                    len(before[entry]) > _MANY_VARIANTS and len(template) > 2 * len(before[entry])
+                ):
                     self._give_up()
 
     def _check_copies(self, outcome: Outcome) -> None:
         """What the end of a step does to an array matters to the start of the next."""
         for slot in outcome.writes:
             if (found := current().seals.get(id(slot))) is not None:
-                raise buffers.lost_write(found, "An array")
+                raise buffers.lost_write(
+                    found, f"`{name}`" if (name := self.journal.names().get(id(slot))) else "An array"
+                )
         for slot, place in outcome.disputed.items():
             if slot.born < self.journal.start and slot in outcome.block.reads and slot not in current().disputed:
                 raise dispute(place)
 
-    def _room(self, base: int, growth: int, item: Template) -> tuple[int, Hashable]:
-        trace = current()
-        item_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in avals_of(item)) or 1
-        if only_inputs(origins_of(self.trips)):
-            raise NeedsConstant(origins_of(self.trips), "It decides the length of a list.", "", self.loop.place)
-        proven = math.inf if self.most is None else base + self.most * growth
-        if proven * item_bytes <= _RESERVED_BYTES or (not trace.direct and proven * item_bytes <= limits.LIST_BYTES):
-            return int(proven), None
-        if not trace.direct:
-            raise NeedsConstant(
-                self.control,
-                "A list grows in this loop, and under a JAX transformation its length needs a bound.",
-                "Loop over `range(most)` and `break`, or call the function directly.",
-                self.loop.place,
-            )
-        first = max(min(_FIRST_CAPACITY, _RESERVED_BYTES // item_bytes), 4 * growth)
-        capacity = base + max(trace.decisions.capacities.get(self.loop, first), growth)
-        if capacity >= proven:
-            capacity, limit = int(proven), None
-        else:
-            limit = self.loop
-        if capacity * item_bytes > limits.LIST_BYTES:
-            refuse(f"A list built in this loop needs more than {limits.LIST_BYTES >> 30} GiB.", "Keep fewer items.")
-        return capacity, limit
-
     def emit(self, unroll: int) -> None:
-        trace, step = current(), jaxpr_as_fun(self.body)
+        trace = current()
         raised = trace.failures[self.failure_count :]
-        long = _LONG_WITH_RAISE if any(failure.raised_by_user for failure in raised) else _LONG if raised else math.inf
-        counted = isinstance(self.trips, int) and not self.stops and self.trips <= long
+        traced = TracedLoop(self.body, self.initial, self.strides, self.trips, self.go, self.stops, raised)
         scope = f"loop{trace.tick()}"
-
-        def advance(state: tuple[Any, ...]) -> tuple[Any, ...]:
-            count, go, *leaves = state
-            for position, stride in self.strides.items():
-                leaves[position] = lax.add(self.initial[position], lax.mul(count, integers.raw(stride)))
-            going, *leaves = step(count, *leaves)
-            return (lax.add(count, integers.raw(1)), going if self.stops else go, *leaves)
-
-        def running(state: tuple[Any, ...]) -> Raw:
-            count, go, code = state[:3]
-            tests = [] if self.trips is None else [lax.lt(count, integers.raw(self.trips))]
-            tests += [go] * self.stops + [lax.eq(code, np.int32(0))] * bool(trace.failures)
-            return tests[0] if len(tests) == 1 else tests[0] & tests[1] & tests[-1]
-
-        state: Any = (integers.raw(0), integers.flag(self.go), *self.initial)
         with jax.named_scope(scope):
-            if counted:
-                state = lax.scan(lambda state, _: (advance(state), None), state, length=self.trips, unroll=unroll)[0]  # type: ignore[arg-type]
-            else:
-                state = lax.while_loop(running, advance, state)
-        self._finish(list(state[2:]))
+            leaves = traced.emit(unroll)
+        self._finish(leaves)
         names = self.journal.names()
-        carried = [self._name(entry, names) for entry in self.carry.entries] + [
-            names.get(id(slot)) for slot in self.carry.slots
-        ]
-        trace.note("scan" if counted else "compiled loop", "", tuple(sorted(set(filter(None, carried)))), scope)
+        carried = {entry.name(names) for entry in self.carry.entries}
+        carried |= {names.get(id(slot), "") for slot in self.carry.slots}
+        verdict = "compiled loop" if traced.scan_length is None else "scan"
+        trace.note(verdict, "", tuple(sorted(carried - {""})), scope)
 
     def _finish(self, leaves: list[Any]) -> None:
         if not self.stops:
@@ -254,20 +223,12 @@ class _StagedLoop:
         current().disputed.update({s: p for s, p in self.outcome.disputed.items() if s.born < self.journal.start})
         _, values = self._install(leaves, self.control)
         if self.go is True and (self.trips is None or integers.lower(self.trips) > 0):
-            # At least one step ran, so what only the first could start with is gone.
-            for entry, value, template in zip(self.carry.entries, values, self.leaving):
-                if isinstance(value, Choice) and len(template) == 1:
-                    own = tuple(outline(each, self.journal.is_old)[0] for each in value.alternatives)
-                    at = position_of(own, template[0].key, getattr(template[0], "family", None))
-                    entry.put(value if at is None else value.alternatives[at], self.inside)
+            self._drop_initial_variants(values)
 
-    @staticmethod
-    def _name(entry: Entry, names: dict[int, str]) -> str:
-        owner = names.get(id(entry.owner.value), "")
-        if entry.key is None:
-            return owner
-        return (
-            f"{owner}[{entry.key!r}]"
-            if owner and isinstance(entry.owner.value, dict)
-            else f"{owner}.{entry.key}".lstrip(".")
-        )
+    def _drop_initial_variants(self, values: list[Any]) -> None:
+        """At least one step ran, so what only the first could start with is gone."""
+        for entry, value, template in zip(self.carry.entries, values, self.leaving):
+            if isinstance(value, Choice) and len(template) == 1:
+                own = tuple(outline(each, self.journal.is_old)[0] for each in value.alternatives)
+                at = position_of(own, template[0].key, getattr(template[0], "family", None))
+                entry.put(value if at is None else value.alternatives[at], self.inside)

@@ -10,8 +10,10 @@ from autoloop.staging import aliases, objects
 from autoloop.staging.aliases import Link, Sharing, Spot
 from autoloop.staging.choice import Choice
 from autoloop.staging.describing import Describer, IsOld
-from autoloop.staging.packing import Packer, Unpacker, avals_of, blanks
+from autoloop.staging.leaves import avals_of, blanks
+from autoloop.staging.packing import Packer
 from autoloop.staging.templates import Template
+from autoloop.staging.unpacking import Unpacker
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import Origins
 from autoloop.values import raw as raws
@@ -67,17 +69,19 @@ def choose(selector: Int, options: Sequence[Any]) -> Any:
         return Choice(selector, tuple(options))
     if all(_is_like(option, options[0]) for option in options):
         return _choose_array(selector, options)
-    if all(
-        type(option) is type(options[0]) and isinstance(option, tuple) and len(option) == len(options[0])
-        for option in options
-    ):
-        if parts := objects.split(options[0]):
-            return parts[0].build([choose(selector, column) for column in zip(*options)])
+    if (shape := _common_tuple_shape(options)) is not None:
+        return shape.build([choose(selector, column) for column in zip(*options)])
     values = [Choice(selector, tuple(options))]
     templates, describer = describe(values, _always)
     layout = Layout(templates)
     sharing = layout.admit(describer, current().tick(), selector.origins)
     return layout.unpack(Unpacker(layout.pack(values, sharing, Packer(_always)), selector.origins))[0]
+
+
+def _common_tuple_shape(options: Sequence[Any]) -> objects.Shape | None:
+    parts = [objects.split(option) if isinstance(option, tuple) else None for option in options]
+    shapes = {part and part[0] for part in parts}
+    return shapes.pop() if len(shapes) == 1 else None
 
 
 def _always(value: Any) -> bool:

@@ -9,19 +9,22 @@ import dataclasses
 import enum
 import fractions
 import functools
+import operator
 import pathlib
 import re
 import sys
 import types
 import typing
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from datetime import date, time, timedelta
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from autoloop.source import JAX_PACKAGES, is_user_code
+
+T = TypeVar("T")
 
 
 class _Unbound:
@@ -66,7 +69,7 @@ class Pin:
     def __init__(self, value: Any) -> None:
         self.value = value
         if isinstance(value, (float, complex, np.inexact, Decimal)):
-            self.key: Hashable = (type(value), repr(value))
+            self.key: object = (type(value), repr(value))
         else:
             self.key = (type(value), value) if is_value(value) else id(value)
 
@@ -95,7 +98,11 @@ def package_of_class(cls: type) -> str | None:
     return None if is_user_code(file) else package
 
 
-@functools.lru_cache(maxsize=4096)
+def _cached(function: Callable[[type], T]) -> Callable[[type], T]:
+    return functools.lru_cache(maxsize=4096)(function)
+
+
+@_cached
 def keeps_state_in_attributes(cls: type) -> bool:
     """Whether the attributes of an instance are all there is to it."""
     if issubclass(cls, BaseException):
@@ -111,7 +118,7 @@ def keeps_state_in_attributes(cls: type) -> bool:
     )
 
 
-@functools.lru_cache(maxsize=4096)
+@_cached
 def _slots(cls: type) -> dict[str, Any]:
     members = (item for base in cls.__mro__ if "__slots__" in vars(base) for item in vars(base).items())
     return {name: member for name, member in members if isinstance(member, types.MemberDescriptorType)}
@@ -193,18 +200,14 @@ def _refill_instance(target: Any, held: dict[str, Any]) -> None:
 def changed_keys(target: Any, before: dict[Any, Any], after: dict[Any, Any]) -> list[Any]:
     if isinstance(target, SEQUENCES):
         old, new = before[None], after[None]
-        return [] if len(old) == len(new) and all(map(_is, old, new)) else [None]
+        return [] if len(old) == len(new) and all(map(operator.is_, old, new)) else [None]
     return [key for key in {**before, **after} if before.get(key, UNBOUND) is not after.get(key, UNBOUND)]
-
-
-def _is(a: Any, b: Any) -> bool:
-    return a is b
 
 
 class Shape(NamedTuple):
     """All of an object but the values in it."""
 
-    cls: type
+    cls: Any
     keys: tuple[Any, ...]
     extra: Any = None
 
@@ -217,11 +220,15 @@ class Shape(NamedTuple):
         if self.cls in SEQUENCES or self.cls in DICTS or self.cls in (types.CellType, types.SimpleNamespace):
             return self.cls()
         if issubclass(self.cls, BaseException):
-            return next(base for base in self.cls.__mro__ if base.__module__ == "builtins").__new__(self.cls)  # type: ignore[call-overload]
+            builtin: Any = next(base for base in self.cls.__mro__ if base.__module__ == "builtins")
+            return builtin.__new__(self.cls)
         return object.__new__(self.cls)
 
     def fill(self, target: Any, fields: list[Any]) -> Any:
-        refill(target, {None: fields[0] if self.keys else fields} if self.cls in SEQUENCES else dict(zip(self.keys, fields)))
+        refill(
+            target,
+            {None: fields[0] if self.keys else fields} if self.cls in SEQUENCES else dict(zip(self.keys, fields)),
+        )
         return target
 
     @property
@@ -235,7 +242,7 @@ class Shape(NamedTuple):
             return tuple.__new__(self.cls, fields)
         if self.cls in _BUILDERS:
             return _BUILDERS[self.cls](self, *fields)
-        return self.cls.from_parts(fields)  # type: ignore[attr-defined]
+        return self.cls.from_parts(fields)
 
 
 def split(value: Any) -> tuple[Shape, list[Any]] | None:
@@ -247,9 +254,8 @@ def split(value: Any) -> tuple[Shape, list[Any]] | None:
         return Shape(cls, (), getattr(value, "maxlen", None)), list(value)
     if is_mutable(value):
         held = contents(value)
-        return Shape(cls, tuple(held), value.default_factory if cls is collections.defaultdict else None), list(
-            held.values()
-        )
+        factory = value.default_factory if cls is collections.defaultdict else None
+        return Shape(cls, tuple(held), factory), list(held.values())
     if cls is types.FunctionType:
         defaults = value.__kwdefaults__ or {}
         shape = Shape(cls, tuple(defaults), (Pin(value.__code__), Pin(value.__globals__), value.__name__))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from autoloop.staging.templates import Number, Template, Tensor, origins_in
@@ -28,14 +29,8 @@ class Rows(Traced):
     def __init__(
         self, item: Template, columns: tuple[Raw, ...], start: Int, length: Int, room: int, made_by: Origins
     ) -> None:
-        self.item, self.columns, self.start, self.length, self.room, self.made_by = (
-            item,
-            columns,
-            start,
-            length,
-            room,
-            made_by,
-        )
+        self.item, self.columns, self.room = item, columns, room
+        self.start, self.length, self.made_by = start, length, made_by
 
     @property
     def origins(self) -> Origins:
@@ -54,6 +49,9 @@ class Rows(Traced):
 
     def part(self, start: Int, length: Int) -> Rows:
         return Rows(self.item, self.columns, start, length, self.room, self.made_by)
+
+    def with_columns(self, item: Template, columns: Iterable[Raw]) -> Rows:
+        return Rows(item, tuple(columns), self.start, self.length, self.room, self.made_by)
 
     def sliced(self, first: Int, step: Int, length: Int) -> Rows:
         """Every `step`th item from `first`, in columns of their own."""
@@ -90,11 +88,27 @@ class Rows(Traced):
         return contents if dtype is None else contents._replace(data=raws.cast(contents.data, dtype))
 
 
+Segment = Rows | list[Any]
+
+
+def segments_of(entries: Iterable[Any]) -> list[Segment]:
+    """Each run, and each stretch of ordinary items between them."""
+    segments: list[Segment] = []
+    for entry in entries:
+        if isinstance(entry, Rows):
+            segments.append(entry)
+        elif segments and isinstance(last := segments[-1], list):
+            last.append(entry)
+        else:
+            segments.append([entry])
+    return segments
+
+
 def has_rows(entries: Any) -> bool:
     return Rows in map(type, entries)
 
 
-def length_of(entries: list[Any]) -> Int:
+def length_of(entries: Any) -> Int:
     total: Int = len(entries)
     if has_rows(entries):
         for entry in entries:

@@ -25,7 +25,7 @@ def verify() -> None:
     for found in current().seals.values():
         target = found.target
         if found.contents is not None and objects.changed_keys(target, found.contents, objects.contents(target)):
-            raise buffers.lost_write(found, f"A {type(target).__name__}")
+            raise buffers.lost_write(found, places.name_of(target) or f"A {type(target).__name__}")
 
 
 def forget_since(count: int, keep: Callable[[Any], bool] = lambda target: False) -> None:

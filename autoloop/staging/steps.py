@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from autoloop.staging import branches, hidden_state, lists, objects
+from autoloop.staging import branches, hidden_state, key_order, lists, objects
 from autoloop.staging.choice import Choice
 from autoloop.staging.rows import has_rows, length_of
+from autoloop.tracing import places
 from autoloop.tracing.signals import need_constant, refuse
 from autoloop.values import integers, subscripts
 from autoloop.values.array import Array, adopt
@@ -168,7 +169,9 @@ def _sequence_steps(sequence: Any) -> Steps:
     def length() -> Int:
         now = length_of(sequence)
         if isinstance(sequence, collections.deque):
-            raise_when(integers.negate(integers.equal(now, first_length)), RuntimeError, "deque mutated during iteration")
+            raise_when(
+                integers.negate(integers.equal(now, first_length)), RuntimeError, "deque mutated during iteration"
+            )
         return now
 
     return Steps(length, lambda k: lists.item_at(list(sequence), k), _fit(list(sequence)))
@@ -220,10 +223,13 @@ def _user_items(iterator: Any) -> Iterator[Any]:
             return
 
 
-def require_all_keys(mapping: dict[Any, Any]) -> None:
+def require_all_keys(mapping: dict[Any, Any], *, in_order: bool = True) -> None:
     for value in dict.values(mapping):
         if isinstance(value, Choice) and value.may_be_unbound:
-            value.constant("to decide which keys a dict has", "Give the dict all its keys before the loop or branch.")
+            use = f"to decide which keys {places.name_of(mapping) or 'a dict'} has"
+            value.constant(use, "Give the dict all its keys before the loop or branch.")
+    if in_order:
+        key_order.require_traced_order(mapping)
 
 
 def known_length(steps: Steps) -> int | None:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from autoloop.staging import lists
-from autoloop.staging.packing import item_of
 from autoloop.staging.rows import Rows, length_of
 from autoloop.staging.templates import Number
+from autoloop.staging.unpacking import item_of
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import NONE, Origins
 from autoloop.tracing.signals import need_constant

@@ -100,6 +100,7 @@ class Trace:
         self.container_loops: set[Loop] = set()
         self.stateful: dict[int, tuple[Any, int]] = {}
         self.journals: list[Any] = []
+        self.key_times: dict[int, Any] = {}
         self.tables: list[Any] = []
         self.unrolling = 1
         self.unrolled_steps = self.calls = self.call_depth = 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator
-from types import FrameType, TracebackType
+from types import FrameType, FunctionType, TracebackType
 from typing import NamedTuple
 
 from autoloop.operators import is_block
@@ -35,6 +35,12 @@ def here() -> Place | None:
     return None
 
 
+def name_of(value: object) -> str | None:
+    """The user's variable that holds this very object, quoted for a message."""
+    scopes = (frame.f_locals for frame in frames() if is_user_code(frame.f_code))
+    return next((f"`{name}`" for scope in scopes for name, held in scope.items() if held is value), None)
+
+
 def stack(below: TracebackType | None = None) -> tuple[Place, ...]:
     """The user's calls, outermost first, continued by the traceback of an exception that was caught."""
     lines = [(frame, frame.f_lineno) for frame in frames()][::-1]
@@ -58,7 +64,7 @@ def with_traceback(error: BaseException, places: tuple[Place, ...]) -> BaseExcep
     traceback = None
     for file, line, function in reversed(places):
         code = _frame_maker.__code__.replace(co_filename=file, co_name=function, co_firstlineno=line, co_linetable=b"")
-        frame = type(_frame_maker)(code, {"sys": sys})()  # type: ignore[call-arg]
+        frame = FunctionType(code, {"sys": sys})()
         traceback = TracebackType(traceback, frame, -1, line)
     return error.with_traceback(traceback)
 

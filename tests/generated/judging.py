@@ -35,7 +35,7 @@ def judge(program: Program, transform=autojit, exact_types: bool = False) -> Ver
         if found := disagreement(expected, actual, (args, {}), exact_types):
             if actual.error is None or type(actual.error) is type(expected.error):
                 return Verdict("wrong", f"call {call}: {found}")
-            return Verdict("crashed", f"call {call}: {found}\n{''.join(traceback.format_exception(actual.error, -4))}")
+            return Verdict("crashed", f"call {call}: {found}\n{''.join(traceback.format_exception(actual.error)[-5:])}")
     return Verdict("agree")
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 PRELUDE = """\
-import math
+import bisect, collections, heapq, math
 import numpy as np
 
 class Box:
@@ -53,7 +53,8 @@ PARAMETERS = ("a", "b", "c", "m", "h", "u", "n", "t", "xs", "d", "o")
 LOCALS = {
     "p": "1", "q": "n", "r": "0.5", "s": "a[0]", "w": "np.float64(2)", "g": "c[1]", "ok": "False", "total": "0",
     "v": "a", "z": "np.zeros(6)", "ys": "[]", "zs": "[1, 2]", "pairs": "[]", "rows": "[]", "best": "None",
-    "word": "'start'", "seen": "{}", "grid": "[[0] * 3 for _ in range(4)]",
+    "word": "'start'", "seen": "{}", "grid": "[[0] * 3 for _ in range(4)]", "dq": "collections.deque()",
+    "last": "collections.deque(maxlen=3)",
 }  # fmt: skip
 
 # For each kind, the templates without holes of their own kind come first.
@@ -121,14 +122,14 @@ STATEMENTS = {
         "bump(<array>, <int>, <float>)", "s = <f64> % 16",
     ],
     "aliases": [
-        "v = <Array>", "z = <Array>", "v, z = z, v", "a, b = b, a", "v = <array> % 16", "z = <Array> if <test> else <Array>",
-        "v = larger(<Array>, <Array>)", "<Array> += <float> % 2", "<Array>[<index>] = <float> % 16", "o.data = <Array>",
-        "<Array>[<index>] += 1",
+        "v = <Array>", "z = <Array>", "v, z = z, v", "a, b = b, a", "v = <array> % 16",
+        "z = <Array> if <test> else <Array>", "v = larger(<Array>, <Array>)", "<Array> += <float> % 2",
+        "<Array>[<index>] = <float> % 16", "o.data = <Array>", "<Array>[<index>] += 1",
     ],
     "views": [
-        "v = m[<index>]", "z = m[:, <index>]", "v = <Array>[::-1]", "<Array>[:] = <array> % 16", "m[<index>] = <array> % 16",
-        "<Array>[<index>] += 1", "@ = <Array>[<slice>]\n@ += 1", "m.T[<index>, <index>] = <float> % 8",
-        "m.reshape(-1)[<int> % 36] = <float> % 8", "m[<index>] += <array> % 2",
+        "v = m[<index>]", "z = m[:, <index>]", "v = <Array>[::-1]", "<Array>[:] = <array> % 16",
+        "m[<index>] = <array> % 16", "<Array>[<index>] += 1", "@ = <Array>[<slice>]\n@ += 1",
+        "m.T[<index>, <index>] = <float> % 8", "m.reshape(-1)[<int> % 36] = <float> % 8", "m[<index>] += <array> % 2",
     ],
     "slices": [
         "<Array>[<slice>] = <float> % 8", "<Array>[<slice>] += <Array>[$2] % 2", "m[<index>, <slice>] -= 1",
@@ -136,26 +137,38 @@ STATEMENTS = {
         "<Array>[c > <int>] += 1", "c[c % 2 == <int> % 2] += 1", "<Array>[c % 6] = <float> % 8",
     ],
     "dtypes": [
-        "u[<index>] += np.uint8(200)", "u[<index>] = u[<index>] * u[<index>]", "u += <digit>", "h[<index>] = <f64> % 16",
-        "h += <float> % 2", "c[<index>] = <f64> % 16", "c += u", "h[<index>] += c[<index>] % 4", "g = <i64> % 17",
-        "h = h * 2 % 8", "u = u // 2 + u",
+        "u[<index>] += np.uint8(200)", "u[<index>] = u[<index>] * u[<index>]", "u += <digit>",
+        "h[<index>] = <f64> % 16", "h += <float> % 2", "c[<index>] = <f64> % 16", "c += u",
+        "h[<index>] += c[<index>] % 4", "g = <i64> % 17", "h = h * 2 % 8", "u = u // 2 + u",
     ],
     "lists": [
-        "<List>.append(<int> % 9)", "<List>.append(<int> % 9)", "if <List>:\n    p = $1.pop()", "push(<List>, <int> % 9)",
-        "if len(<List>) > 2:\n    q = $1.pop(0)", "if <List>:\n    $1[<int> % len($1)] = <int> % 9", "ys, zs = zs, ys",
-        "<List>.extend([<int> % 9, 1])", "ys = [@ + <digit> for @ in range(<int> % 4)]", "zs = [@ for @ in <List> if @ % 2]",
-        "zs = <List>[-2:]", "<Int> = <int> % 13", "<List>.insert(<int>, <digit>)", "<List>.reverse()", "<List>.sort()",
+        "<List>.append(<int> % 9)", "<List>.append(<int> % 9)", "if <List>:\n    p = $1.pop()",
+        "push(<List>, <int> % 9)", "if len(<List>) > 2:\n    q = $1.pop(0)",
+        "if <List>:\n    $1[<int> % len($1)] = <int> % 9", "ys, zs = zs, ys", "<List>.extend([<int> % 9, 1])",
+        "ys = [@ + <digit> for @ in range(<int> % 4)]", "zs = [@ for @ in <List> if @ % 2]", "zs = <List>[-2:]",
+        "<Int> = <int> % 13", "<List>.insert(<int>, <digit>)", "<List>.reverse()", "<List>.sort()",
+    ],
+    "queues": [
+        "heapq.heappush(<List>, <int> % 9)", "if <List>:\n    p = heapq.heappop($1)",
+        "bisect.insort(<List>, <int> % 9)", "dq.append(<int> % 9)", "dq.appendleft(<int> % 9)",
+        "if dq:\n    q = dq.popleft()", "if dq:\n    p = dq[-1] + len(dq)", "last.append(<int> % 9)\nq = sum(last)",
+        "<List>[<int>:<int>] = [<digit>, p]", "del <List>[<int>:<int>]", "if <List>:\n    p = $1.pop(<int> % len($1))",
+        "if p in <List>:\n    $1.remove(p)", "<List> += [<int> % 9]",
+        "for @ in zs:\n    if len(zs) < 5 and <test>:\n        zs.append(@ + 1)", "ys = zs if <test> else ys",
     ],
     "records": [
         "pairs.append((<int> % 9, <float> % 8))", "rows.append(<array> % 16)", "if pairs:\n    p, r = pairs[-1]",
         "if rows:\n    z = rows[<int> % len(rows)].copy()", "best = <int> % 9", "best = None", "seen['k'] = <int> % 9",
         "if best is None or <int> > best:\n    best = <int> % 9", "word = 'up' if <test> else 'down'", "o.add(<int>)",
-        "d['x'], d['y'] = d['y'], <int> % 9", "seen.pop('k', None)", "if pairs:\n    q, r = max(pairs)",
+        "d['x'], d['y'] = d['y'], <int> % 9", "seen.pop('k', None)", "seen['j'] = 1",
+        "if pairs:\n    q, r = max(pairs)", "pairs.sort(reverse=True)", "if pairs and (p, r) <= pairs[0]:\n    <body>",
     ],
-    "output": ["print(<int>)", "print(word, <i64>, <test>)", 'print(f"{<int>:3d} {abs(<f64>):.2f}")', "print(c, <List>)"],
+    "output": [
+        "print(<int>)", "print(word, <i64>, <test>)", 'print(f"{<int>:3d} {abs(<f64>):.2f}")', "print(c, <List>)",
+    ],
     "errors": [
-        "if <test> and <test>:\n    raise ValueError(<int>)", "assert <test> or <test>", "s = a[<int>]", "p = 7 // <int>",
-        "p = zs[<index>]", "q = seen['k'] if <test> else 0", "p = (best + 1) % 9 if <test> else 2",
+        "if <test> and <test>:\n    raise ValueError(<int>)", "assert <test> or <test>", "s = a[<int>]",
+        "p = 7 // <int>", "p = zs[<index>]", "q = seen['k'] if <test> else 0", "p = (best + 1) % 9 if <test> else 2",
     ],
 }  # fmt: skip
 
@@ -164,9 +177,11 @@ BRANCHES = [
     "if <test>:\n    <body>",
     "if <test>:\n    <body>\nelse:\n    <body>",
     "if <test>:\n    <body>\nelif <test>:\n    <body>\nelse:\n    <body>",
+    "try:\n    <body>\nfinally:\n    p = (p + 1) % 7",
     "match <int> % 4:\n    case 0:\n        <body>\n    case 1 | 2:\n        <body>",
 ]
 LOOPS = [
+    "for @ in range(<counter> + 1):",
     "for @ in range(6):",
     "for @ in range(1, 5):",
     "for @ in range(n):",

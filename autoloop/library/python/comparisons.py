@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -43,19 +44,24 @@ def eq(left: Any, right: Any) -> Any:
     if alike and not known.is_known((*left, *right)):
         return _sequences_equal(left, right)
     if isinstance(left, dict) and isinstance(right, dict) and not known.is_known((left, right)):
-        require_all_keys(left), require_all_keys(right)  # type: ignore[func-returns-value]
+        require_all_keys(left, in_order=False)
+        require_all_keys(right, in_order=False)
         return left.keys() == right.keys() and _sequences_equal(list(left.values()), [right[key] for key in left])
-    method = getattr(type(left).__eq__, "__code__", None)
-    if method and is_user_code(method):
-        if method.co_filename.startswith("<string>") and dataclasses.is_dataclass(left) and type(left) is type(right):
-            names = [field.name for field in dataclasses.fields(left) if field.compare]
-            return _sequences_equal(*([getattr(each, name) for name in names] for each in (left, right)))
-        if (
-            not method.co_filename.startswith("<string>")
-            and (outcome := call(type(left).__eq__, left, right)) is not NotImplemented
-        ):
-            return outcome
-    return left == right
+    outcome = _by_own_method(left, right)
+    return left == right if outcome is NotImplemented else outcome
+
+
+def _by_own_method(left: Any, right: Any) -> Any:
+    """What the user's `__eq__`, or the one that `dataclass` wrote, says."""
+    code = getattr(type(left).__eq__, "__code__", None)
+    if code is None or not is_user_code(code):
+        return NotImplemented
+    if not code.co_filename.startswith("<string>"):
+        return call(type(left).__eq__, left, right)
+    if not (dataclasses.is_dataclass(left) and type(left) is type(right)):
+        return NotImplemented
+    names = [field.name for field in dataclasses.fields(left) if field.compare]
+    return _sequences_equal(*([getattr(each, name) for name in names] for each in (left, right)))
 
 
 def _is_word(value: Any) -> bool:
@@ -73,6 +79,14 @@ def ne(left: Any, right: Any) -> Any:
     return left != right
 
 
+def _any_of(conditions: Iterable[Bool]) -> Bool:
+    return functools.reduce(integers.either, [False, *conditions])
+
+
+def _all_of(conditions: Iterable[Bool]) -> Bool:
+    return functools.reduce(integers.both, [True, *conditions])
+
+
 def _items_equal(a: Any, b: Any) -> Bool:
     return (a is b and not isinstance(a, Scalar)) or truth(eq(a, b))
 
@@ -80,7 +94,7 @@ def _items_equal(a: Any, b: Any) -> Bool:
 def _sequences_equal(left: Any, right: Any) -> Bool:
     alike = integers.equal(length_of(left), length_of(right))
     if alike is not False and not (has_rows(left) or has_rows(right)) and all(map(is_number, (*left, *right))):
-        return functools.reduce(integers.both, map(_items_equal, left, right), True)  # type: ignore[arg-type]
+        return _all_of(map(_items_equal, left, right))
     return branches.cond(
         alike, lambda: call(all, generator(call(zip, left, right), lambda pair: _items_equal(*pair))), lambda: False
     )
@@ -98,19 +112,21 @@ def is_(left: Any, right: Any) -> Bool:
             return left.letter == "b" and left.kind is Kind.PYTHON and truth(left == right)
         if is_number(right):
             need_constant(origins_of(left, right), "with `is`", "Compare numbers with `==`.")
+    _require_known_identity(left, right)
+    return False
+
+
+def _require_known_identity(left: Any, right: Any) -> None:
+    """Two objects of the trace may stand for one of Python's, if compiled code copied it."""
     seals = current().seals
     if isinstance(left, Array) and isinstance(right, Array):
-        if (aliases.may_share(left, right) and left.buffer is not right.buffer) or all(
-            id(x.buffer) in seals for x in (left, right)
-        ):
+        linked = aliases.may_share(left, right) and left.buffer is not right.buffer
+        if linked or (id(left.buffer) in seals and id(right.buffer) in seals):
             homes = (home for x in (left, right) for home in x.buffer.root.homes)
-            need_constant(
-                origins_of([selector for home in homes for selector, _ in home.guard]),
-                "to decide which array `is` which",
-            )
+            selectors = [selector for home in homes for selector, _ in home.guard]
+            need_constant(origins_of(selectors), "to decide which array `is` which")
     elif id(left) in seals and id(right) in seals:
         need_constant(seals[id(left)].origins, "to decide which object `is` which")
-    return False
 
 
 def is_not(left: Any, right: Any) -> Bool:
@@ -130,10 +146,10 @@ def contains(container: Any, item: Any) -> Bool:
         if known.is_known(item):
             return item in container and is_bound(container[item])
         matches = (integers.both(truth(eq(item, key)), is_bound(value)) for key, value in container.items())
-        return functools.reduce(integers.either, matches, False)  # type: ignore[arg-type]
+        return _any_of(matches)
     if isinstance(container, (range, Range)) and (isinstance(container, Range) or isinstance(item, Scalar)):
         offset, step = item - container.start, container.step
-        inside = call(bool, (0 <= offset // step) & (offset // step < call(len, container)))
+        inside = call(bool, (offset // step >= 0) & (offset // step < call(len, container)))
         return integers.both(inside, truth(offset % step == 0))
     if isinstance(container, (str, bytes, Traced)) or (known.is_known(item) and _is_plain(container)):
         return item in (container.constant("as a container") if isinstance(container, Traced) else container)
@@ -142,7 +158,7 @@ def contains(container: Any, item: Any) -> Bool:
         and len(container) <= _FEW
         and all(map(is_number, (item, *container)))
     ):
-        return functools.reduce(integers.either, (_items_equal(each, item) for each in container), False)  # type: ignore[arg-type]
+        return _any_of(_items_equal(each, item) for each in container)
     return call(any, generator(container, lambda each: _items_equal(each, item)))
 
 

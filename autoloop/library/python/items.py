@@ -12,7 +12,7 @@ import numpy as np
 from autoloop.library import border, known
 from autoloop.library.python import comparisons
 from autoloop.library.table import call
-from autoloop.staging import branches, hidden_state, lists, objects
+from autoloop.staging import branches, hidden_state, key_order, lists, objects
 from autoloop.staging.choice import Choice
 from autoloop.staging.merging import choose
 from autoloop.staging.rows import has_rows
@@ -38,7 +38,7 @@ def _split_on_choice(index: Any, action: Any) -> Any:
         return (branches.for_each(index, action),)
     for k, entry in enumerate(index if type(index) is tuple else ()):
         if isinstance(entry, Choice):
-            return (branches.for_each(entry, lambda each, k=k: action((*index[:k], each, *index[k + 1 :]))),)
+            return (branches.for_each_at(index, k, lambda *entries: action(entries)),)
     return None
 
 
@@ -132,7 +132,7 @@ def _get_or_make(mapping: Any, key: Any) -> Any:
         mapping.get(key, objects.UNBOUND), lambda: 0 if is_counter else call(mapping.default_factory)
     )
     if not is_counter:
-        mapping[key] = value
+        key_order.put(mapping, key, value)
     return value
 
 
@@ -167,6 +167,8 @@ def set_item(value: Any, index: Any, item: Any) -> None:
         objects.refill(value, {None: entries})
     elif isinstance(value, dict) and not known.is_known(index):
         _set_of_dict(value, index, item)
+    elif type(value) in objects.DICTS:
+        key_order.put(value, index, item)
     elif isinstance(value, (jax.Array, np.ndarray)):
         refuse(
             "This assigns into an array that was made by code that is not converted.",

@@ -54,6 +54,10 @@ def generator(iterable: Any, element: Callable[[Any], Any], when: Any = None, ne
 
 
 def _zipped(iterables: Sequence[Any], strict: bool = False) -> Source:
+    shared = [each for each in iterables if isinstance(each, Lazy)]
+    if len(set(map(id, shared))) < len(shared):
+        # `zip(it, it)` takes turns on one iterator.
+        return zip(*(each if isinstance(each, Lazy) else pull(source_of(each)) for each in iterables), strict=strict)
     sources = list(map(source_of, iterables))
     steps = [source for source in sources if isinstance(source, Steps)]
     if not sources or len(steps) < len(sources):
@@ -133,9 +137,9 @@ def _as_steps(iterable: Any) -> Steps:
 @implements(itertools.product, always=True, takes_choices=True)
 def _product(*iterables: Any, repeat: int = 1) -> Lazy:
     pools = [_as_steps(list(each) if type(each) is list else each) for each in iterables] * repeat.__index__()
-    sizes = [integers.maximum(pool.length(), 0) for pool in pools]
+    sizes: list[Any] = [integers.maximum(pool.length(), 0) for pool in pools]
 
-    def at(k: Int) -> tuple[Any, ...]:
+    def at(k: Any) -> tuple[Any, ...]:
         items = []
         for pool, size in zip(pools[::-1], sizes[::-1]):
             k, index = divmod(k, integers.maximum(size, 1))

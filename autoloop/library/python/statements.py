@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dis
+import itertools
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -176,7 +177,7 @@ class Context:
 def _swallows(manager: Any) -> tuple[type[BaseException], ...]:
     """The exceptions that leaving the manager might catch."""
     if isinstance(manager, contextlib.suppress):
-        return manager._exceptions  # type: ignore[attr-defined]
+        return vars(manager)["_exceptions"]
     if isinstance(generator := getattr(manager, "gen", None), types.GeneratorType):
         origin = generator_origin(generator.gi_code) or generator.gi_code
         return (Exception,) if user_code.has_handler(origin) else ()
@@ -185,7 +186,7 @@ def _swallows(manager: Any) -> tuple[type[BaseException], ...]:
     instructions = list(dis.get_instructions(type(manager).__exit__))
     returned = [
         now if now.opname == "RETURN_CONST" else before
-        for before, now in zip(instructions, instructions[1:])
+        for before, now in itertools.pairwise(instructions)
         if now.opname.startswith("RETURN_")
     ]
     return () if all(each.opname.endswith("_CONST") and not each.argval for each in returned) else (Exception,)

@@ -28,9 +28,7 @@ def deferred(function: Callable[..., str], *args: Any, **kwargs: Any) -> Any:
     """`function(*args, **kwargs)`, which makes a string, of the arguments as they are now."""
     for k, value in enumerate(args):
         if isinstance(value, Choice):
-            return branches.for_each(
-                value, lambda each, k=k: deferred(function, *args[:k], each, *args[k + 1 :], **kwargs)
-            )
+            return branches.for_each_at(args, k, functools.partial(deferred, function, **kwargs))
     exporter = Exporter()
     plan = exporter.plan((args, kwargs))
 
@@ -81,14 +79,15 @@ def _field(value: Any, conversion: str | None, spec: Any) -> Any:
 
 
 def operate(name: str, *values: Any) -> Any:
-    if name == "mod" or (name == "add" and all(isinstance(value, (str, Text)) for value in values)) or name == "mul":
-        return deferred({"mod": str.__mod__, "add": str.__add__, "mul": operator.mul}[name], *values)
+    if name in ("mod", "mul") or (name == "add" and all(isinstance(value, (str, Text)) for value in values)):
+        return deferred(getattr(operator, name), *values)
     return next(value for value in values if isinstance(value, Text)).constant("as text that the function looks at")
 
 
-TEXT_METHODS = frozenset(
-    "capitalize center format join ljust lower lstrip replace rjust rstrip strip title upper zfill".split()
-)
+TEXT_METHODS = frozenset({
+    "capitalize", "center", "format", "join", "ljust", "lower", "lstrip", "replace", "rjust", "rstrip", "strip",
+    "title", "upper", "zfill",
+})  # fmt: skip
 
 
 def method(name: str, owner: Any, *args: Any, **kwargs: Any) -> Any:

@@ -1,0 +1,77 @@
+"""The order of a dict's keys, which the data decides if compiled loops and branches add them."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from typing import Any
+
+import numpy as np
+from jax import lax
+
+from autoloop.staging.choice import Choice
+from autoloop.staging.objects import UNBOUND
+from autoloop.tracing import failures
+from autoloop.tracing.context import Slot, current
+from autoloop.values import integers
+from autoloop.values import raw as raws
+from autoloop.values.buffers import is_case
+from autoloop.values.integers import Bool
+from autoloop.values.raw import Raw
+
+_NEVER = np.int32(0)
+
+
+class KeyTimes:
+    """When each key of `mapping` was added, by a clock that runs with the program. It is as old as the dict."""
+
+    def __init__(self, mapping: dict[Any, Any], born: int) -> None:
+        self.mapping, self.born = mapping, born
+        self.clock = self._new_slot()
+        self.added: dict[Any, Slot] = {}
+
+    def _new_slot(self) -> Slot:
+        slot = Slot(np.zeros((), np.int32))
+        slot.born = self.born
+        return slot
+
+    def stamp(self, key: Any, when: Bool) -> None:
+        if key not in self.added:
+            self.added[key] = self._new_slot()
+        is_new = integers.flag(when)
+        self.clock.assign(lax.add(self.clock.value, raws.cast(is_new, _NEVER.dtype)))
+        self.added[key].assign(lax.select_n(is_new, self.added[key].value, self.clock.value))
+
+
+def put(mapping: dict[Any, Any], key: Any, value: Any) -> None:
+    """`mapping[key] = value`, for a key that is known."""
+    trace, missing = current(), _is_missing(dict.get(mapping, key, UNBOUND))
+    if missing is not False and trace.direct:
+        outermost = next((journal for journal in trace.journals if journal.is_old(mapping)), None)
+        if outermost and id(mapping) not in trace.key_times:
+            trace.key_times[id(mapping)] = KeyTimes(mapping, outermost.start - 1)
+        if times := trace.key_times.get(id(mapping)):
+            times.stamp(key, missing)
+    mapping[key] = value
+
+
+def _is_missing(value: Any) -> Bool:
+    if not (isinstance(value, Choice) and value.may_be_unbound):
+        return value is UNBOUND
+    cases = (is_case(value.selector, k) for k, each in enumerate(value.alternatives) if each is UNBOUND)
+    return functools.reduce(integers.either, cases)
+
+
+def times_of(mapping: dict[Any, Any]) -> list[Raw] | None:
+    """A time for each key, if their order is open. Keys of equal times are in the order that they have now."""
+    times = current().key_times.get(id(mapping))
+    if times is None or len(times.added) < 2:
+        return None
+    return [times.added[key].value if key in times.added else _NEVER for key in mapping]
+
+
+def require_traced_order(mapping: dict[Any, Any]) -> None:
+    """The trace is about to rely on the order in which it met the keys."""
+    for earlier, later in itertools.pairwise(times_of(mapping) or ()):
+        cause = "The data decides in which order a dict gets its keys, and the function goes on to use that order."
+        failures.refuse_when(lax.gt(earlier, later), cause, "Give the dict all its keys before the loop or branch.")

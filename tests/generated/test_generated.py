@@ -1,0 +1,39 @@
+import random
+
+import pytest
+from hypothesis import HealthCheck, given, seed, settings
+
+from autoloop import convert
+from tests.generated import workers
+from tests.generated.breaks import BREAKS, exit_at_zero
+from tests.generated.judging import judge
+from tests.generated.programs import programs, write
+
+QUICK = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
+
+
+@seed(0)
+@settings(QUICK, max_examples=40)
+@given(programs)
+def test_a_compiled_program_agrees_or_is_refused(program):
+    verdict = judge(program)
+    assert not verdict.is_fault, verdict.detail
+
+
+@seed(0)
+@settings(QUICK, max_examples=80)
+@given(programs)
+def test_a_converted_program_is_plain_python_on_plain_values(program):
+    assert judge(program, convert, exact_types=True).name == "agree"
+
+
+@pytest.mark.parametrize("name", BREAKS)
+def test_the_generator_notices_a_broken_rule(name, monkeypatch):
+    apply, first_seed = BREAKS[name]
+    apply(monkeypatch)
+    assert any(judge(write(random.Random(k))).name == "wrong" for k in range(first_seed, first_seed + 300))
+
+
+def test_a_worker_that_dies_costs_one_program():
+    names = [verdict.name for _, verdict in workers.verdicts(range(2), exit_at_zero)]
+    assert names == ["crashed", "agree"]
