@@ -34,11 +34,7 @@ _SEQUENCES = (list, tuple, str, bytes, collections.deque)
 def operate(name: str, *values: Any) -> Any:
     for k, value in enumerate(values):
         if isinstance(value, Choice):
-            apply = python_operator(name)
-            pure = name in ("eq", "ne") and all(
-                map(_compares_safely, (*value.alternatives, *values[:k], *values[k + 1 :]))
-            )
-            return branches.for_each(value, lambda each, k=k: apply(*values[:k], each, *values[k + 1 :]), pure=pure)
+            return _on_choice(name, values[:k], value, values[k + 1 :])
     if any(isinstance(value, Text) for value in values) or (name == "mod" and isinstance(values[0], str)):
         return text.operate(name, *values)
     if not all(is_number(value) or isinstance(value, (Array, np.ndarray, jax.Array)) for value in values):
@@ -49,7 +45,15 @@ def operate(name: str, *values: Any) -> Any:
         return _as_jax(name, values, kind)
     if kind is Kind.PYTHON:
         return python_numbers.unary(name, *values) if len(values) == 1 else python_numbers.binary(name, *values)
+    if name == "pow" and isinstance(values[0], Array) and type(values[1]) is int and values[1] == 2:
+        # NumPy's operator takes this short cut, which gives bools another dtype than `np.power` does.
+        return ufuncs.apply(np.square, values[:1])
     return ufuncs.apply(ufuncs.OPERATORS[name], values)
+
+
+def _on_choice(name: str, before: Sequence[Any], choice: Choice, after: Sequence[Any]) -> Any:
+    pure = name in ("eq", "ne") and all(map(_compares_safely, (*before, *choice.alternatives, *after)))
+    return branches.for_each(choice, lambda each: python_operator(name)(*before, each, *after), pure=pure)
 
 
 def _compares_safely(value: Any) -> bool:
@@ -58,13 +62,10 @@ def _compares_safely(value: Any) -> bool:
 
 def _with_objects(name: str, values: Sequence[Any]) -> Any:
     """An operand is neither a number nor an array. `None` means that NumPy will read it as an array."""
-    ours, other = (
-        values if isinstance(values[0], (Scalar, Array)) else values[::-1] if len(values) == 2 else (None, values[0])
-    )
-    if isinstance(other, Traced) or not isinstance(ours, (Scalar, Array)):
-        next(
-            value for value in values if isinstance(value, Traced) and not isinstance(value, (Scalar, Array))
-        ).constant("in arithmetic")
+    for value in values:
+        if isinstance(value, Traced) and not isinstance(value, (Scalar, Array)):
+            value.constant("in arithmetic")
+    ours, other = values if isinstance(values[0], (Scalar, Array)) else values[::-1]
     if name == "mul" and isinstance(ours, Scalar) and isinstance(other, _SEQUENCES) and ours.letter in "biu":
         return other * ours.constant("as the length of a list")
     if isinstance(other, (list, tuple, range)) and ours.kind is not Kind.PYTHON:
@@ -130,9 +131,9 @@ def operate_in_place(name: str, target: Any, operand: Any) -> Any:
 def via_numpy(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     """NumPy hands over `np.float64(2) * x` as a ufunc, but with a JAX array the operator is JAX's."""
     inputs = [adopt(value) if isinstance(value, jax.Array) else value for value in inputs]
-    if method == "__call__" and not options and ufunc in ufuncs.OPERATOR_NAMES:
-        if any(kind_of(value) > Kind.NUMPY or isinstance(value, Choice) for value in inputs):
-            return operate(ufuncs.OPERATOR_NAMES[ufunc], *inputs)
+    is_operator = method == "__call__" and not options and ufunc in ufuncs.OPERATOR_NAMES
+    if is_operator and any(kind_of(value) > Kind.NUMPY or isinstance(value, Choice) for value in inputs):
+        return operate(ufuncs.OPERATOR_NAMES[ufunc], *inputs)
     if any(isinstance(target, np.ndarray) for target in options.get("out", ())):
         refuse(
             "An array made by code that is not converted gets a run-time value.", "Copy it first: `x = np.array(x)`."

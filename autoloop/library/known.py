@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +20,7 @@ from autoloop.values.traced import Kind, Traced
 
 
 def is_known(value: Any) -> bool:
-    if isinstance(value, (list, tuple)):
+    if isinstance(value, (list, tuple, collections.deque)):
         return set(map(type, value)) <= objects.ATOMS or all(map(is_known, value))
     if isinstance(value, dict):
         return all(map(is_known, dict.values(value)))
@@ -36,9 +37,18 @@ def _plain(value: Any, arrays: list[tuple[Array, np.ndarray]]) -> Any:
         return arrays[-1][1]
     if type(value) in (list, tuple):
         return type(value)(_plain(each, arrays) for each in value)
+    if type(value) is collections.deque:
+        return [_plain(each, arrays) for each in value]
     if type(value) is dict:
         return {key: _plain(each, arrays) for key, each in value.items()}
     return value
+
+
+def plain(value: Any, use: str) -> Any:
+    """`value` with no traced value in it, for a `use` that needs it while tracing."""
+    if isinstance(value, Traced):
+        return value.constant(use)
+    return type(value)(plain(each, use) for each in value) if type(value) in (list, tuple) else value
 
 
 def run(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
@@ -47,17 +57,20 @@ def run(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         result = function(*_plain(tuple(args), arrays), **_plain(kwargs, arrays))
     except ValueError as error:
         if arrays and "read-only" in str(error):
-            refuse(
-                f"`{name_of(function)}` changes an array in place, which is not supported for it.", "Assign its result."
-            )
+            cause = f"`{name_of(function)}` changes an array in place, which is not supported for it."
+            refuse(cause, "Assign its result.")
         raise
     return adopted(result, arrays)
+
+
+def _holds_arrays(values: Any) -> bool:
+    return any(isinstance(each, np.ndarray) or (type(each) in (list, tuple) and _holds_arrays(each)) for each in values)
 
 
 def adopted(value: Any, given: list[tuple[Array, np.ndarray]] | None = None) -> Any:
     """The result of a library call, with each array in it wrapped at birth."""
     if isinstance(value, np.ndarray):
-        shared = [array for array, plain in given or () if np.may_share_memory(plain, value)]
+        shared = [array for array, real in given or () if np.may_share_memory(real, value)]
         result = adopt(value.copy("K") if shared else value)
         if isinstance(result, Array):
             for array in (*shared, *([result] if shared else [])):
@@ -65,13 +78,9 @@ def adopted(value: Any, given: list[tuple[Array, np.ndarray]] | None = None) -> 
         return result
     if isinstance(value, jax.Array):
         return adopt(value)
-    if (
-        isinstance(value, tuple)
-        and (parts := objects.split(value))
-        and any(isinstance(each, np.ndarray) for each in value)
-    ):
+    if isinstance(value, tuple) and _holds_arrays(value) and (parts := objects.split(value)):
         return parts[0].build([adopted(each, given) for each in value])
-    if type(value) is list and any(isinstance(each, np.ndarray) for each in value):
+    if type(value) is list and _holds_arrays(value):
         value[:] = [adopted(each, given) for each in value]
     elif not isinstance(value, Rows) and hidden_state.has_hidden_state(value):
         hidden_state.note_birth(value)

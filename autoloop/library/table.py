@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
+import numpy as np
+
+from autoloop.tracing.signals import refuse
 from autoloop.values.traced import Traced
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -33,6 +37,11 @@ def implements(*functions: Any, always: bool = False, takes_choices: bool = Fals
     return register
 
 
+def enter(rules: Mapping[Any, Callable[..., Any]], *, always: bool = False) -> None:
+    """Many rules at once, each under the function that it implements."""
+    RULES.update({function: Rule(apply, always) for function, apply in rules.items()})
+
+
 def rule_for(function: Any) -> Rule | None:
     try:
         return RULES.get(function)
@@ -47,6 +56,25 @@ def name_of(function: Any) -> str:
     return ".".join([*public, name])
 
 
+def lacking(what: Any, how: str = "") -> NoReturn:
+    """`what` is a function or a name, and `how` says which use of it."""
+    name = what if isinstance(what, str) else name_of(what)
+    refuse(
+        f"`{name}`{how and ' '}{how} is not supported on values known only at run time.",
+        "Call it outside the function, or write it with the functions that the manual lists.",
+    )
+
+
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Lets one rule be written with other library functions."""
     return Traced.rules.call(function, *args, **kwargs)
+
+
+class _NumPy:
+    """`xp.sum(a)` is `np.sum(a)` as converted code would call it."""
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return functools.partial(call, getattr(np, name))
+
+
+xp = _NumPy()

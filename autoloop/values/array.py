@@ -54,7 +54,7 @@ class Array(Subscriptable):
 
     @property
     def size(self) -> Int:
-        return functools.reduce(integers.mul, self.shape, 1)  # type: ignore[arg-type]
+        return integers.product(self.shape)
 
     @property
     def bounds(self) -> tuple[int, ...]:
@@ -131,6 +131,14 @@ class Array(Subscriptable):
         if self.ndim:
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
         return integers.as_index(self.item_value())
+
+
+class Flat(Array):
+    """`array.flat`: a view of all the items, whose slices are copies."""
+
+    @property
+    def python_type(self) -> type:
+        return np.flatiter
 
 
 def result(value: Raw | Padded, kind: Kind, origins: Origins, layout: str | None = "C") -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -27,7 +26,7 @@ Guard = tuple[tuple[Scalar, int], ...]
 
 
 def holds(guard: Guard) -> Bool:
-    return functools.reduce(integers.both, (is_case(selector, case) for selector, case in guard), True)  # type: ignore[arg-type]
+    return integers.every(is_case(selector, case) for selector, case in guard)
 
 
 def is_case(selector: Scalar, case: int) -> Bool:
@@ -108,13 +107,8 @@ class Storage(Slot):
         if not self.writeable:
             raise_when(when, ValueError, "assignment destination is read-only")
             return
-        if (
-            when is True
-            and view.is_static
-            and raws.is_known(self.value)
-            and raws.is_known(value.data)
-            and not value.is_window
-        ):
+        is_known = raws.is_known(self.value) and raws.is_known(value.data) and not value.is_window
+        if is_known and when is True and view.is_static:
             updated = self.value.copy("K")
             view.of(updated)[...] = value.data
         else:
@@ -199,7 +193,7 @@ def hold(value: Padded, origins: Origins, layout: str | None) -> tuple[Buffer, V
     if any(isinstance(extent, Mask) for extent in value.extents):
         buffer = Compacted(storage, value.extents)
         return buffer, buffer.own_view
-    spans: tuple[Span, ...] = value.extents  # type: ignore[assignment]
+    spans = [extent for extent in value.extents if isinstance(extent, Span)]
     axes = tuple(views.Axis(base, 1, span.length, span.bound) for base, span in enumerate(spans))
     storage.own_view = View(tuple(span.offset for span in spans), axes)
     return storage, storage.own_view

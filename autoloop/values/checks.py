@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from autoloop.tracing import failures
 from autoloop.values import integers
 from autoloop.values.integers import Bool, Int
 from autoloop.values.scalar import Scalar
+from autoloop.values.traced import Traced
 
 
 def raise_when(failed: Bool, kind: type[Exception], message: str, *values: Any) -> None:
@@ -23,6 +26,15 @@ def raise_when(failed: Bool, kind: type[Exception], message: str, *values: Any) 
     failures.check(integers.flag(failed), origins, kind, message, *(value.raw for value in traced))
     if isinstance(failed, Scalar):
         integers.assume(failed, False)
+
+
+def raise_if_any(failed: Any, kind: type[Exception], message: str) -> None:
+    """`failed` is an array of bools, or one."""
+    raise_when(any_of(failed), kind, message)
+
+
+def any_of(conditions: Any) -> Bool:
+    return Traced.rules.call(bool, Traced.rules.call(np.any, conditions))
 
 
 def position(index: Int, length: Int, message: str, *values: Any) -> Int:

@@ -82,8 +82,7 @@ def _clipped(index: Int, size: Int, lo: Int, hi: Int) -> Int:
 
 def _at_most_as_written(span: Int, low: Int, high: Int) -> Int:
     """Wrapping and clipping only shorten `x[low:high]`, unless `high` alone wraps."""
-    wrapped = [x.wrapped if isinstance(x, Scalar) and x.wrapped is not None else integers.form(x) for x in (low, high)]
-    written = wrapped[1].minus(wrapped[0])
+    written = integers.wrapped_form(high).minus(integers.wrapped_form(low))
     if written.terms:
         written = integers.form(high).minus(integers.form(low))
     if written.lower() >= 0 or integers.lower(high) >= 0:

@@ -5,8 +5,9 @@ Nothing here checks for overflow: the operands are sizes of arrays, or were chec
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,11 @@ _MOST_TERMS = 6
 
 def form(value: Any) -> Form:
     return value.form if isinstance(value, Scalar) else Form(int(value))
+
+
+def wrapped_form(value: Any) -> Form:
+    """The form that `value` has modulo its width."""
+    return value.wrapped if isinstance(value, Scalar) and value.wrapped is not None else form(value)
 
 
 def lower(value: Int) -> int:
@@ -99,6 +105,14 @@ def mul(a: Int, b: Int) -> Int:
     return _make(product_form(form(a), form(b)), lax.mul, a, b)
 
 
+def total(values: Iterable[Int]) -> Int:
+    return functools.reduce(add, [0, *values])
+
+
+def product(values: Iterable[Int]) -> Int:
+    return functools.reduce(mul, [1, *values])
+
+
 def product_form(a: Form, b: Form) -> Form:
     if not (a.terms and b.terms):
         return a.times(b.const) if a.terms else b.times(a.const)
@@ -108,8 +122,10 @@ def product_form(a: Form, b: Form) -> Form:
 
 def quotient(a: Int, b: Int) -> Int:
     """`a // b` for `a >= 0` and `b > 0`."""
-    if isinstance(b, int) and (b == 1 or isinstance(a, int)):
-        return a if b == 1 else a // b  # type: ignore[operator]
+    if isinstance(a, int) and isinstance(b, int):
+        return a // b
+    if same(b, 1):
+        return a
     key = ("floordiv", form(a), form(b))
     symbol = Symbol(max(lower(a), 0) // max(upper(b), 1), upper(a) // max(lower(b), 1), key=key)
     return _make(symbol.form, lax.div, a, b)
@@ -171,6 +187,10 @@ def equal(a: Int, b: Int) -> Bool:
     return Scalar(lax.eq(raw(a), raw(b)), Kind.PYTHON, origins_of(a, b))
 
 
+def differ(a: Int, b: Int) -> Bool:
+    return negate(equal(a, b))
+
+
 def select(condition: Bool, yes: Int, no: Int, key: Hashable = None) -> Int:
     if not isinstance(condition, Scalar) or same(yes, no):
         return yes if condition is True else no
@@ -191,6 +211,10 @@ def both(a: Bool, b: Bool) -> Bool:
     if not (isinstance(a, Scalar) and isinstance(b, Scalar)):
         return b if a is True else a if b is True else False
     return Scalar(lax.bitwise_and(a.raw, b.raw), Kind.PYTHON, a.origins | b.origins)
+
+
+def every(conditions: Iterable[Bool]) -> Bool:
+    return functools.reduce(both, [True, *conditions])
 
 
 def either(a: Bool, b: Bool) -> Bool:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import collections
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -14,9 +17,12 @@ from autoloop.values import raw as raws
 from autoloop.values.array import Array
 from autoloop.values.checks import raise_when
 from autoloop.values.raw import Raw
-from autoloop.values.scalar import Scalar, is_python_number, limits_of
+from autoloop.values.scalar import Scalar, is_number, is_python_number, limits_of
 from autoloop.values.traced import Kind, Traced, origins_of
 from autoloop.values.windows import Padded
+
+_SEQUENCES = (list, tuple, collections.deque)
+_RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape: {} and {}"
 
 
 def load(value: Any, dtype: Any = None) -> Padded:
@@ -29,7 +35,7 @@ def load(value: Any, dtype: Any = None) -> Padded:
         contents = Padded.of(value)
     elif isinstance(value, Traced):
         return value.load_as_array(dtype)
-    elif isinstance(value, (list, tuple)) and holds_traced(value):
+    elif isinstance(value, _SEQUENCES) and holds_traced(value):
         return _load_sequence(value, dtype)
     else:
         if isinstance(value, np.ndarray) and type(value) is not np.ndarray:
@@ -41,8 +47,8 @@ def load(value: Any, dtype: Any = None) -> Padded:
     return contents._replace(data=data.astype(dtype) if raws.is_known(data) else raws.cast(data, dtype))
 
 
-def holds_traced(values: list[Any] | tuple[Any, ...]) -> bool:
-    return any(isinstance(v, (Traced, jax.Array)) or (isinstance(v, (list, tuple)) and holds_traced(v)) for v in values)
+def holds_traced(values: Sequence[Any]) -> bool:
+    return any(isinstance(v, (Traced, jax.Array)) or (isinstance(v, _SEQUENCES) and holds_traced(v)) for v in values)
 
 
 def number_as(value: Any, dtype: Any) -> Raw:
@@ -56,6 +62,8 @@ def number_as(value: Any, dtype: Any) -> Raw:
     target = raws.letter(dtype)
     if value.kind is Kind.PYTHON and value.letter == "c" and target in "iuf":
         raise TypeError("float() argument must be a string or a real number, not 'complex'")
+    if value.kind is Kind.PYTHON and value.letter == "f" and target in "iu":
+        value = Traced.rules.call(int, value)
     if value.kind is Kind.PYTHON and value.letter == "i" and target in "iu":
         check_range(value, raws.canonical(dtype))
     return raws.cast(value.raw, dtype)
@@ -79,22 +87,15 @@ def check_finite(value: Scalar) -> None:
     failures.check(abs(value.raw) == np.inf, value.origins, OverflowError, "cannot convert float infinity to integer")
 
 
-def _load_sequence(values: list[Any] | tuple[Any, ...], dtype: Any) -> Padded:
-    """Each part is one item, or a run of items that a compiled loop appended."""
+def _load_sequence(values: Sequence[Any], dtype: Any) -> Padded:
+    """Each value is one item, or a run of items that a compiled loop appended."""
     parts: list[Padded] = []
-    items: list[Padded] = []
-    for value in (*values, _END):
-        if value is _END or getattr(type(value), "is_run", False):
-            parts += [_stack(items)] if items else []
-            items = []
-            parts += [] if value is _END else [value.load_as_array(dtype)]
+    for are_runs, group in itertools.groupby(values, lambda value: getattr(type(value), "is_run", False)):
+        if are_runs:
+            parts += [run.load_as_array(dtype) for run in group]
         else:
-            items.append(load(value, dtype))
+            parts.append(_stack([load(item, dtype) for item in group]))
     return parts[0] if len(parts) == 1 else concatenate(parts, 0, _RAGGED)
-
-
-_END: Any = object()
-_RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape: {} and {}"
 
 
 def _stack(items: list[Padded]) -> Padded:
@@ -132,11 +133,15 @@ def concatenate(parts: list[Padded], axis: int, message: str) -> Padded:
     length = parts[0].extents[axis].length
     for part in parts[1:]:
         block = raws.lift(part.leading([axis]).data)
-        data = jax.lax.dynamic_update_slice_in_dim(
-            data, block, integers.raw(length), axis, allow_negative_indices=False
-        )
+        start = integers.raw(length)
+        data = jax.lax.dynamic_update_slice_in_dim(data, block, start, axis, allow_negative_indices=False)
         length = integers.add(length, part.extents[axis].length)
     return Padded(data, (*before, windows.Span(0, length, bound), *after))
+
+
+def as_operand(value: Any) -> Any:
+    """A number stays one, so that a Python number still gives way to the other operand's dtype."""
+    return value if is_number(value) else as_array(value)
 
 
 def as_array(value: Any) -> Array:

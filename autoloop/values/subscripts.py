@@ -13,7 +13,7 @@ from autoloop.tracing.context import current
 from autoloop.tracing.origins import Origins
 from autoloop.values import integers, operands, windows
 from autoloop.values import raw as raws
-from autoloop.values.array import Array, result
+from autoloop.values.array import Array, Flat, result
 from autoloop.values.indexing import subview
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar, is_number, kind_of
@@ -48,25 +48,17 @@ class Subscript(NamedTuple):
 
 def get(array: Array, index: Any) -> Any:
     subscript = parse(array, index)
+    part = subscript.part
+    if subscript.gives_scalar:
+        return part.item_value()
     if not subscript.arrays:
-        return subscript.part.item_value() if subscript.gives_scalar else subscript.part
-    source = subscript.part.load().transposed(subscript.order)
+        return Array.of(part.load(), part.kind, part.origins) if isinstance(array, Flat) else part
+    source = part.load().transposed(subscript.order)
     if subscript.is_one_mask:
         flat, mask = _masked(source, subscript)
         picked = Padded(flat.data, (mask, *flat.extents[1:]))
     else:
-        source, places, extents = _places(source, subscript)
-        if raws.is_known(source.data) and all(map(raws.is_known, places)):
-            data = source.data[places]
-        else:
-            data = jnp.asarray(raws.lift(source.data))
-            shape = (*(extent.bound for extent in extents), *data.shape[len(places) :])
-            data = (
-                data.at[places].get(mode="clip", wrap_negative_indices=False)
-                if data.size
-                else raws.zeros(shape, data.dtype)
-            )
-        picked = Padded(data, (*extents, *source.extents[len(places) :]))
+        picked = _gather(*_places(source, subscript))
     order = _result_order(subscript, len(picked.extents))
     layout = "C" if subscript.order == sorted(subscript.order) and array.layout == "C" else None
     return result(picked.transposed(order), array.kind, subscript.origins, layout)
@@ -76,37 +68,48 @@ def put(array: Array, index: Any, value: Any, combine: str = "set") -> None:
     """`array[index] = value`. With another `combine`, a method of JAX's `.at[]`, repeated indices all count."""
     subscript = parse(array, index)
     part = subscript.part
-    if (
-        isinstance(value, Array)
-        and value.buffer is part.buffer
-        and not subscript.arrays
-        and value.view.key == part.view.key
-    ):
-        return
-    if isinstance(value, Array) and value.replaces and value.replaces[0].buffer is part.buffer:
-        # `a[i] += v` means the same in both dialects.
-        for buffer in value.replaces[1]:
-            current().disputed.pop(buffer, None)
-    contents, origins = _assigned(value, part, subscript), origins_of(value) | origins_of(index)
-    if not subscript.arrays:
-        part.store(contents, origins)
-        return
-    target = part.load().transposed(subscript.order)
+    if isinstance(value, Array):
+        if value.buffer is part.buffer and not subscript.arrays and value.view.key == part.view.key:
+            return
+        if value.replaces and value.replaces[0].buffer is part.buffer:
+            # `a[i] += v` means the same in both dialects.
+            for buffer in value.replaces[1]:
+                current().disputed.pop(buffer, None)
+    if isinstance(array, Flat) and not (is_number(value) or subscript.gives_scalar):
+        value = Traced.rules.call(np.resize, value, get(array, index).shape)
+    contents = _assigned(value, part, subscript)
+    if subscript.arrays:
+        updated = _with_picked(part.load().transposed(subscript.order), subscript, contents, combine)
+        contents = updated.transposed(np.argsort(subscript.order).tolist())
+    part.store(contents, origins_of(value, index))
+
+
+def _with_picked(target: Padded, subscript: Subscript, value: Padded, combine: str) -> Padded:
+    """`target`, whose picked axes come first, with `value` at the places that the index arrays pick."""
     if subscript.is_one_mask and combine == "set":
         flat, mask = _masked(target, subscript)
-        data = _fitted(contents, subscript, (mask, *flat.extents[1:]))
+        data = _fitted(value, subscript, (mask, *flat.extents[1:]))
         data = raws.where(raws.along(mask.bits, 0, data.ndim), data, raws.lift(flat.data))
-        updated = target._replace(data=raws.reshape(data, target.data.shape))
-    else:
-        target, places, extents = _places(target, subscript)
-        if all(map(raws.is_known, (target.data, contents.data, *places))) and combine == "set" and not subscript.at:
-            data = target.data.copy()
-            data[places] = contents.data
-        else:
-            data = _fitted(contents, subscript, (*extents, *target.extents[len(places) :]))
-            data = _scatter(jnp.asarray(raws.lift(target.data)), places, windows.valid_places(extents), data, combine)
-        updated = target._replace(data=data)
-    part.store(updated.transposed(np.argsort(subscript.order).tolist()), origins)
+        return target._replace(data=raws.reshape(data, target.data.shape))
+    target, places, extents = _places(target, subscript)
+    is_known = all(map(raws.is_known, (target.data, value.data, *places))) and not value.is_window
+    if is_known and combine == "set" and not (subscript.at or target.is_window):
+        data = target.data.copy()
+        data[places] = value.data
+        return target._replace(data=data)
+    data = _fitted(value, subscript, (*extents, *target.extents[len(places) :]))
+    valid = windows.valid_places(extents)
+    return target._replace(data=_scatter(jnp.asarray(raws.lift(target.data)), places, valid, data, combine))
+
+
+def _gather(source: Padded, places: tuple[Raw, ...], extents: tuple[Extent, ...]) -> Padded:
+    extents = (*extents, *source.extents[len(places) :])
+    if raws.is_known(source.data) and all(map(raws.is_known, places)):
+        return Padded(source.data[places], extents)
+    data = jnp.asarray(raws.lift(source.data))
+    if not data.size:
+        return Padded(raws.zeros(windows.bounds_of(extents), data.dtype), extents)
+    return Padded(data.at[places].get(mode="clip", wrap_negative_indices=False), extents)
 
 
 def parse(array: Array, index: Any) -> Subscript:
@@ -120,25 +123,30 @@ def parse(array: Array, index: Any) -> Subscript:
     # Beside an index array, integers count as index arrays when NumPy decides where the picked axes go.
     picking = [k for k, entry in enumerate(entries) if isinstance(entry, (int, Scalar, Padded))]
     adjacent = not picking or picking[-1] - picking[0] < len(picking)
-    if not any(entry is Ellipsis for entry in entries):
-        entries.append(Ellipsis)
-    basic: list[Any] = []
-    arrays, axes = [], []
-    for entry in entries:
-        if isinstance(entry, Padded):
-            if not entry.extents:
-                entry, added = Padded.of(raws.reshape(entry.data, (1,))), [None]
-            else:
-                added = [slice(None)] * _axes_used(entry)  # type: ignore[list-item]
-            made = sum(not isinstance(earlier, (int, Scalar)) for earlier in basic)
-            arrays.append(entry)
-            axes += range(made, made + len(added))
-            basic += added
-        else:
-            basic += [slice(None)] * (array.ndim - used) if entry is Ellipsis else [entry]
+    basic, arrays, axes = _separated(entries, array.ndim - used)
     part = subview(array, basic)
     origins = part.origins | origins_of(index) if arrays else frozenset()
     return Subscript(part, arrays, axes, axes[0] if axes and adjacent else 0, origins, gives_scalar)
+
+
+def _separated(entries: list[Any], spare_axes: int) -> tuple[list[Any], list[Padded], list[int]]:
+    """The entries that make a view, the index arrays, and the axes of that view from which they pick."""
+    basic: list[Any] = []
+    arrays: list[Padded] = []
+    axes: list[int] = []
+    for entry in entries if any(entry is Ellipsis for entry in entries) else [*entries, Ellipsis]:
+        if not isinstance(entry, Padded):
+            basic += [slice(None)] * spare_axes if entry is Ellipsis else [entry]
+            continue
+        added: list[Any] = [slice(None)] * _axes_used(entry)
+        if not added:
+            # A single bool is a mask on a new axis.
+            entry, added = Padded.of(raws.reshape(entry.data, (1,))), [None]
+        made = sum(not isinstance(earlier, (int, Scalar)) for earlier in basic)
+        arrays.append(entry)
+        axes += range(made, made + len(added))
+        basic += added
+    return basic, arrays, axes
 
 
 def _entry(entry: Any) -> Any:
@@ -163,14 +171,15 @@ def _axes_used(entry: Any) -> int:
 def _assigned(value: Any, part: Array, subscript: Subscript) -> Padded:
     if not is_number(value):
         contents = operands.load(value, part.dtype)
+        if isinstance(value, (list, tuple)) and not subscript.arrays and len(contents.extents) > part.ndim:
+            raise ValueError("setting an array element with a sequence.")
+        if subscript.is_one_mask and len(subscript.axes) == part.ndim and len(contents.extents) > 1:
+            raise TypeError("NumPy boolean array indexing assignment requires a 0 or 1-dimensional input")
         if subscript.gives_scalar and contents.extents and part.kind is Kind.NUMPY:
             raise ValueError("setting an array element with a sequence.")
         return contents
-    if (
-        part.letter in "iu"
-        and kind_of(value) is not Kind.JAX
-        and (kind_of(value) is Kind.PYTHON or not subscript.arrays)
-    ):
+    kind = kind_of(value)
+    if part.letter in "iu" and (kind is Kind.PYTHON or (kind is not Kind.JAX and not subscript.arrays)):
         # NumPy stores a scalar through Python's `int`, so it raises where a cast would wrap.
         if not isinstance(value, Scalar):
             scratch = np.empty(1, part.dtype)

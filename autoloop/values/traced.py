@@ -102,9 +102,23 @@ class Traced:
         return self.rules.get_attr(self, name)
 
     # Filled in below; declared for the type checker.
-    __add__: Any
-    __sub__: Any
-    __mul__: Any
+    __add__: Callable[..., Any]
+    __sub__: Callable[..., Any]
+    __mul__: Callable[..., Any]
+    __truediv__: Callable[..., Any]
+    __floordiv__: Callable[..., Any]
+    __mod__: Callable[..., Any]
+    __pow__: Callable[..., Any]
+    __radd__: Callable[..., Any]
+    __rsub__: Callable[..., Any]
+    __rmul__: Callable[..., Any]
+    __lt__: Callable[..., Any]
+    __le__: Callable[..., Any]
+    __gt__: Callable[..., Any]
+    __ge__: Callable[..., Any]
+    __neg__: Callable[..., Any]
+    __abs__: Callable[..., Any]
+    __invert__: Callable[..., Any]
 
 
 class Subscriptable(Traced):
@@ -148,25 +162,14 @@ def _in_place(name: str) -> Callable[..., Any]:
     return lambda self, other: Traced.rules.operate_in_place(name, self, other)
 
 
-_ARITHMETIC = (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "matmul",
-    "lshift",
-    "rshift",
-    "and",
-    "or",
-    "xor",
-)
-for _name in (*_ARITHMETIC, "divmod"):
-    setattr(Traced, f"__{_name}__", _forward(_name))
-    setattr(Traced, f"__r{_name}__", _reflected(_name))
-for _name in _ARITHMETIC:
-    setattr(Traced, f"__i{_name}__", _in_place(_name))
-for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert"):
-    setattr(Traced, f"__{_name}__", _forward(_name))
+def _define_operators() -> None:
+    for name in "add sub mul truediv floordiv mod divmod pow matmul lshift rshift and or xor".split():
+        setattr(Traced, f"__{name}__", _forward(name))
+        setattr(Traced, f"__r{name}__", _reflected(name))
+        if name != "divmod":
+            setattr(Traced, f"__i{name}__", _in_place(name))
+    for name in "lt le gt ge eq ne neg pos abs invert".split():
+        setattr(Traced, f"__{name}__", _forward(name))
+
+
+_define_operators()

@@ -105,6 +105,10 @@ def full(size: int) -> Span:
     return Span(0, size, size)
 
 
+def bounds_of(extents: Sequence[Extent]) -> tuple[int, ...]:
+    return tuple(extent.bound for extent in extents)
+
+
 class Padded(NamedTuple):
     """The contents of an array at one moment. An ordinary array has full extents."""
 
@@ -136,10 +140,13 @@ class Padded(NamedTuple):
         valid, data = self.valid(axes), raws.lift(self.data)
         return data if valid is None else raws.where(valid, data, np.asarray(padding, data.dtype))
 
+    def with_extent(self, axis: int, extent: Extent, data: Raw) -> Padded:
+        """`data`, which differs from this in the extent of one axis."""
+        return Padded(data, (*self.extents[:axis], extent, *self.extents[axis + 1 :]))
+
     def moved(self, axis: int, target: Extent) -> Padded:
         """The same items, placed along `axis` as `target` says."""
-        extents = (*self.extents[:axis], target, *self.extents[axis + 1 :])
-        return Padded(_move(self.data, axis, self.extents[axis], target), extents)
+        return self.with_extent(axis, target, _move(self.data, axis, self.extents[axis], target))
 
     def leading(self, axes: Sequence[int] | None = None) -> Padded:
         """The same items, at the start of each axis."""
@@ -165,9 +172,8 @@ class Padded(NamedTuple):
         extent: Extent = full(size)
         if (valid := valid_places(merged)) is not None:
             key = ("flat", tuple(each.key for each in merged))
-            bits = current().cached(
-                key, merged, lambda: raws.reshape(raws.broadcast(valid, bounds[first:stop]), (size,))
-            )
+            shape = bounds[first:stop]
+            bits = current().cached(key, merged, lambda: raws.reshape(raws.broadcast(valid, shape), (size,)))
             extent = Mask(bits, self.origins)
         data = raws.reshape(self.data, (*bounds[:first], size, *bounds[stop:]))
         return Padded(data, (*self.extents[:first], extent, *self.extents[stop:]))
@@ -229,7 +235,7 @@ def broadcast_to(value: Padded, extents: tuple[Extent, ...]) -> Raw:
     message = "could not broadcast input array from length {} into length {}"
     while len(value.extents) > len(extents):
         length = value.extents[0].length
-        raise_when(integers.negate(integers.equal(length, 1)), ValueError, message, length, 1)
+        raise_when(integers.differ(length, 1), ValueError, message, length, 1)
         first = value.moved(0, full(1))
         value = Padded(raws.reshape(first.data, first.data.shape[1:]), first.extents[1:])
     if not value.extents:
@@ -242,9 +248,7 @@ def matched(value: Padded, axis: int, target: Extent, kind: type[Exception], mes
     source = value.extents[axis]
     if source.key == target.key:
         return value
-    raise_when(
-        integers.negate(integers.equal(source.length, target.length)), kind, message, source.length, target.length
-    )
+    raise_when(integers.differ(source.length, target.length), kind, message, source.length, target.length)
     return value.moved(axis, target)
 
 
@@ -253,12 +257,12 @@ def _with_ndim(value: Padded, ndim: int) -> Padded:
     return Padded(raws.reshape(value.data, (1,) * extra + value.data.shape), (full(1),) * extra + value.extents)
 
 
-def _is_one(extent: Extent) -> bool:
+def is_one(extent: Extent) -> bool:
     return extent.is_full and extent.bound == 1
 
 
 def _common(extents: Sequence[Extent]) -> Extent:
-    result, *others = [extent for extent in extents if not _is_one(extent)] or extents
+    result, *others = [extent for extent in extents if not is_one(extent)] or extents
     for other in others:
         if result.is_full or other.key == result.key:
             continue
@@ -273,7 +277,7 @@ def _common(extents: Sequence[Extent]) -> Extent:
 def _stretched(value: Padded, extents: tuple[Extent, ...], message: str) -> Raw:
     for axis, target in enumerate(extents):
         source = value.extents[axis]
-        if _is_one(source) or source.key == target.key:
+        if is_one(source) or source.key == target.key:
             continue
         fits = integers.equal(source.length, target.length)
         single = False if fits is True else integers.equal(source.length, 1)

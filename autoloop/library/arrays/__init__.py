@@ -1,1 +1,5 @@
-"""NumPy's and SciPy's functions, and the methods of arrays."""
+"""NumPy's functions on traced arrays. Importing a module of rules enters them in the table."""
+
+from autoloop.library.arrays import histograms, itemwise, products, selection, signals, sorting, statistics
+
+__all__ = ["histograms", "itemwise", "products", "selection", "signals", "sorting", "statistics"]

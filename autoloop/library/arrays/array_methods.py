@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -12,12 +13,12 @@ import numpy as np
 from jax import lax
 
 from autoloop.library import border
-from autoloop.library.arrays import creation, shaping, ufuncs
+from autoloop.library.arrays import creation, reshaping, shaping
 from autoloop.library.python import iterables
-from autoloop.library.table import call
+from autoloop.library.table import call, lacking, xp
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import need_constant
-from autoloop.values import integers, operands
+from autoloop.values import integers, operands, subscripts
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, result
 from autoloop.values.checks import raise_when
@@ -26,8 +27,8 @@ from autoloop.values.traced import Kind, origins_of
 
 AS_FUNCTIONS = frozenset(
     """
-    all any argmax argmin argsort clip conj conjugate cumprod cumsum diagonal dot max mean min nonzero prod put ravel repeat
-    round searchsorted squeeze std sum swapaxes take trace var
+    all any argmax argmin argpartition argsort choose clip cumprod cumsum diagonal dot max mean min nonzero prod put
+    ravel repeat round searchsorted squeeze std sum swapaxes take trace var
     """.split()
 )
 _FEW = 16
@@ -38,19 +39,19 @@ def _packed(args: tuple[Any, ...]) -> Any:
 
 
 def _sort(a: Array, axis: int = -1, **options: Any) -> None:
-    a[...] = call(np.sort, a, axis, **options)
+    a[...] = xp.sort(a, axis, **options)
+
+
+def _partition(a: Array, kth: Any, axis: int = -1) -> None:
+    a[...] = xp.partition(a, kth, axis)
 
 
 def _item(a: Any, *index: Any) -> Any:
     a = operands.as_array(a)
     if not index:
-        raise_when(
-            integers.negate(integers.equal(a.size, 1)),
-            ValueError,
-            "can only convert an array of size 1 to a Python scalar",
-        )
+        raise_when(integers.differ(a.size, 1), ValueError, "can only convert an array of size 1 to a Python scalar")
     index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
-    value = a[index] if len(index) == a.ndim else shaping.flatten(a)[index or 0]
+    value = a[index] if len(index) == a.ndim else reshaping.flatten(a)[index or 0]
     return call({"b": bool, "f": float, "c": complex}.get(a.letter, int), value)
 
 
@@ -64,50 +65,86 @@ def _tolist(a: Any) -> Any:
     return iterables.new_list(iterables.generator(a, _tolist))
 
 
-def _view(a: Array, dtype: Any = None) -> Array:
-    if dtype is not None and np.dtype(dtype) != a.dtype:
-        ufuncs.lacking(None, "ndarray.view with another dtype")
-    return a[...]
+def _view(a: Any, dtype: Any = None) -> Any:
+    if dtype is None or np.dtype(dtype) == a.dtype:
+        return a[...] if isinstance(a, Array) else a
+    old, new = a.dtype, np.dtype(dtype)
+    if not (old.kind in "biuf" and new.kind in "iuf" and old.itemsize == new.itemsize and raws.canonical(new) == new):
+        lacking("ndarray.view", f"from {old} to {new}")
+    if isinstance(a, Scalar):
+        return Scalar(a.raw.view(new), a.kind, a.origins)
+    return shaping.derived(a, lambda data: data.view(new), lambda _, data: data.view(old), a.layout)
+
+
+def _conjugate(a: Any) -> Any:
+    return xp.conjugate(a) if a.letter == "c" else a
+
+
+def _strided(a: Any, name: str) -> np.ndarray:
+    """An array that lies in memory as `a` does in NumPy."""
+    probe = reshaping.strides_probe(operands.as_array(a))
+    if probe is None or (isinstance(a, Array) and a.is_window):
+        lacking(f"ndarray.{name}", "of this array")
+    return probe
+
+
+class _Flags:
+    """`array.flags`, as far as they tell of the order in memory."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+    def __getattr__(self, name: str) -> bool:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self[name.upper()]
+
+    def __getitem__(self, name: Any) -> bool:
+        if name not in ("C", "F", "C_CONTIGUOUS", "F_CONTIGUOUS", "CONTIGUOUS", "FORC", "FNC"):
+            lacking(f"ndarray.flags.{name.lower()}")
+        return _strided(self.array, "flags").flags[name]
 
 
 METHODS: dict[str, Callable[..., Any]] = {
     "astype": creation.astype,
+    "compress": lambda a, condition, axis=None: xp.compress(condition, a, axis),
+    "conj": _conjugate,
+    "conjugate": _conjugate,
     "copy": lambda a, order="C": creation.array(a, order=order) if isinstance(a, Array) else a,
     "fill": lambda a, value: a.__setitem__(..., value),
-    "flatten": lambda a, order="C": shaping.flatten(operands.as_array(a), order),
+    "flatten": reshaping.flatten,
     "item": _item,
-    "reshape": lambda a, *shape, order="C": shaping.reshape(a, _packed(shape), order),
+    "partition": _partition,
+    "reshape": lambda a, *shape, order="C": reshaping.reshape(a, _packed(shape), order),
     "sort": _sort,
     "tolist": _tolist,
-    "transpose": lambda a, *axes: call(np.transpose, a, _packed(axes)),
+    "transpose": lambda a, *axes: xp.transpose(a, _packed(axes)),
     "view": _view,
+    "__getitem__": subscripts.get,
+    "__setitem__": subscripts.put,
 }
 _PROPERTIES: dict[str, Callable[[Any], Any]] = {
-    "T": lambda a: call(np.transpose, a) if a.ndim else a,
-    "mT": lambda a: call(np.matrix_transpose, a),
-    "real": lambda a: call(np.real, a),
-    "imag": lambda a: call(np.imag, a),
+    "T": lambda a: xp.transpose(a) if a.ndim else a,
+    "mT": lambda a: xp.matrix_transpose(a),
+    "real": lambda a: xp.real(a),
+    "imag": lambda a: xp.imag(a),
     "itemsize": lambda a: a.dtype.itemsize,
     "nbytes": lambda a: a.size * a.dtype.itemsize,
-    "flat": lambda a: _flat(a),
+    "flat": reshaping.flat,
+    "flags": _Flags,
+    "strides": lambda a: _strided(a, "strides").strides,
 }
 _SHAPE = ("shape", "ndim", "size", "dtype")
 _OF_A_NUMBER = {"shape": (), "ndim": 0, "size": 1}
+_OF_NUMBERS = ("is_integer", "bit_count", "numerator", "denominator")
 _OWN_FOR_JAX = {"item", "tolist", "T", "itemsize", "nbytes"}
-
-
-def _flat(a: Array) -> Array:
-    flat = call(np.ravel, a)
-    if flat.buffer.root is not a.buffer.root:
-        ufuncs.lacking(None, "ndarray.flat of an array that is not contiguous")
-    return flat
 
 
 def get(value: Array | Scalar, name: str) -> Any:
     if name == "__class__":
         return value.python_type
-    if value.kind is Kind.PYTHON:
-        return _of_python_number(value, name)  # type: ignore[arg-type]
+    if isinstance(value, Scalar) and (value.kind is Kind.PYTHON or (name in _OF_NUMBERS and value.kind is Kind.NUMPY)):
+        return _of_python_number(value, name)
     if name in _SHAPE:
         return _OF_A_NUMBER[name] if isinstance(value, Scalar) and name != "dtype" else getattr(value, name)
     if name == "block_until_ready" and value.kind > Kind.NUMPY:
@@ -119,26 +156,38 @@ def get(value: Array | Scalar, name: str) -> Any:
         return _PROPERTIES[name](value)
     if name in METHODS or name in AS_FUNCTIONS:
         return functools.partial(_method, name, value)
-    if name == "is_integer" and isinstance(value, Scalar):
-        return _of_python_number(value, name)
     if name == "at" and not current().direct:
         border.note_jax()
-    if not hasattr(np.ndarray if isinstance(value, Array) else value.dtype.type, name):
-        raise AttributeError(
-            f"'{value.python_type.__module__}.{value.python_type.__name__}' object has no attribute '{name}'"
-        )
-    if isinstance(value, Array) and value.is_known and name in ("tobytes", "argpartition", "choose", "compress"):
-        return getattr(value.constant(""), name)
-    return ufuncs.lacking(None, f"{value.python_type.__name__}.{name}")
+    return _without_rule(value, name)
+
+
+def _without_rule(value: Array | Scalar, name: str) -> Any:
+    cls = value.python_type
+    if not hasattr(np.ndarray if isinstance(value, Array) else value.dtype.type, name) and not hasattr(cls, name):
+        raise AttributeError(f"'{cls.__module__}.{cls.__name__}' object has no attribute '{name}'")
+    if isinstance(value, Array) and value.is_known and name == "tobytes":
+        return value.constant("").tobytes
+    return lacking(f"{cls.__name__}.{name}")
 
 
 def _method(name: str, value: Any, *args: Any, **kwargs: Any) -> Any:
-    found = (
-        METHODS[name](value, *args, **kwargs) if name in METHODS else call(getattr(np, name), value, *args, **kwargs)
-    )
+    if value.kind is Kind.JAX and name in AS_FUNCTIONS and hasattr(jnp, name):
+        return call(getattr(jnp, name), value, *args, **kwargs)
+    rule = METHODS.get(name) or getattr(xp, name)
+    if name in METHODS and not _accepts(rule, value, *args, **kwargs):
+        lacking(f"ndarray.{name}", "with these arguments")
+    found = rule(value, *args, **kwargs)
     if value.kind > Kind.NUMPY and isinstance(found, (Array, Scalar)) and found.kind is Kind.NUMPY:
         return result(operands.load(found), value.kind, origins_of(found))
     return found
+
+
+def _accepts(rule: Callable[..., Any], *args: Any, **kwargs: Any) -> bool:
+    try:
+        inspect.signature(rule).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
 
 
 def _of_jax_array(value: Array | Scalar, name: str) -> Any:
@@ -184,6 +233,8 @@ def _of_python_number(value: Scalar, name: str) -> Any:
         raise AttributeError(f"'{value.python_type.__name__}' object has no attribute '{name}'")
     if name in ("real", "imag"):
         return call(getattr(np, name), value)
+    if name in ("numerator", "denominator"):
+        return +value if name == "numerator" else 1
     if name == "conjugate":
         return lambda: Scalar(lax.conj(value.raw), value.kind, value.origins) if value.letter == "c" else +value
     if name == "is_integer":
@@ -202,9 +253,9 @@ def set_attribute(value: Array | Scalar, name: str, new: Any) -> None:
         trace = current()
         if len(trace.blocks) > 1:
             need_constant(trace.control_since(0), "to decide whether an array's `shape` is assigned", "Use `reshape`.")
-        reshaped = shaping.reshape(value, new)
+        reshaped = reshaping.reshape(value, new)
         if reshaped.buffer.root is not value.buffer.root:
             raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()` to make a copy.")
         value.buffer, value.view = reshaped.buffer, reshaped.view
     else:
-        ufuncs.lacking(None, f"assigning to {value.python_type.__name__}.{name}")
+        lacking(f"{value.python_type.__name__}.{name}", "as the target of an assignment")

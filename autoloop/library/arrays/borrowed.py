@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import inspect
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -13,35 +14,28 @@ import jax.numpy as jnp
 import numpy as np
 
 from autoloop.library import known
-from autoloop.library.arrays import ufuncs
-from autoloop.library.table import RULES, Rule, name_of
+from autoloop.library.arrays import scipy_rules
+from autoloop.library.table import enter, implements, lacking, name_of
 from autoloop.tracing import failures
-from autoloop.tracing.signals import need_constant, refuse, reraise_swallowed
+from autoloop.tracing.signals import need_constant, reraise_swallowed
 from autoloop.values import operands
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, common_layout, result
+from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind, Traced, origins_of
 
 NAMES = {
-    "numpy": """
-        angle block convolve corrcoef correlate cov cross delete digitize ediff1d einsum gradient insert interp iscomplex
-        isneginf isposinf isreal kron lexsort meshgrid nan_to_num nanmedian nanpercentile nanquantile pad polyadd polyder
-        polyfit polyint polyval repeat resize roll sinc tensordot tile trace trapezoid tril triu unwrap vander
+    "numpy": "block i0 kron polyadd polyder polyfit polyint polymul polysub unwrap vander",
+    "numpy.linalg": """
+        cholesky cond det eigh eigvalsh inv lstsq matrix_power matrix_rank multi_dot pinv qr slogdet solve svd svdvals
     """,
-    "numpy.linalg": "cholesky cond det eigh eigvalsh inv matrix_power matrix_rank multi_dot pinv qr slogdet solve svd svdvals lstsq",
     "numpy.fft": "fft fft2 fftn fftshift hfft ifft ifft2 ifftn ifftshift ihfft irfft irfft2 irfftn rfft rfft2 rfftn",
-    "scipy.special": "factorial log_softmax logsumexp multigammaln polygamma softmax",
+    "scipy.special": "factorial multigammaln polygamma",
     "scipy.linalg": """
-        block_diag cho_solve cho_factor cholesky det eigh expm inv lu lu_factor lu_solve qr solve solve_triangular svd toeplitz
+        block_diag cho_factor cho_solve cholesky det eigh expm inv lu lu_factor lu_solve qr solve solve_triangular svd
+        toeplitz
     """,
-}
-_FIXED_OPTIONS: dict[str, dict[str, Any]] = {
-    "numpy.linalg.cholesky": {"symmetrize_input": False},
-    "numpy.linalg.eigh": {"symmetrize_input": False},
-    "numpy.linalg.eigvalsh": {"symmetrize_input": False},
-    "numpy.einsum": {"precision": "highest"},
-    "numpy.tensordot": {"precision": "highest"},
 }
 # JAX gives NaN or infinity where these raise.
 _FAILURES = {
@@ -51,23 +45,28 @@ _FAILURES = {
     "cholesky": "Matrix is not positive definite",
     "cho_factor": "Matrix is not positive definite",
 }
-_KEEP_INTEGERS = {
-    "delete",
-    "insert",
-    "repeat",
-    "roll",
-    "pad",
-    "resize",
-    "tile",
-    "tril",
-    "triu",
-    "trace",
-    "lu_solve",
-    "polygamma",
-    "meshgrid",
-}
-_NEEDS_KNOWN = {"delete": 1, "insert": 1, "repeat": 1}
+_KEEP_INTEGERS = ("lu_solve", "polygamma")
+_TAKE_LISTS_OF_ARRAYS = ("block", "multi_dot", "cho_solve", "lu_solve")
 _PROBE_SIZE = 4096
+
+
+def _cholesky(a: Raw, *, upper: bool = False) -> Raw:
+    """JAX would read the lower triangle for either factor."""
+    lower = jnp.linalg.cholesky(a.conj().mT if upper else a, symmetrize_input=False)
+    return lower.conj().mT if upper else lower
+
+
+def _scipy_eigh(a: Raw, *, lower: bool = True, eigvals_only: bool = False, check_finite: bool = True) -> Any:
+    values, vectors = jnp.linalg.eigh(a, "L" if lower else "U", symmetrize_input=False)
+    return values if eigvals_only else (values, vectors)
+
+
+_TWINS: dict[str, Callable[..., Any]] = {
+    "numpy.linalg.cholesky": _cholesky,
+    "numpy.linalg.eigh": functools.partial(jnp.linalg.eigh, symmetrize_input=False),
+    "numpy.linalg.eigvalsh": functools.partial(jnp.linalg.eigvalsh, symmetrize_input=False),
+    "scipy.linalg.eigh": _scipy_eigh,
+}
 
 
 @functools.cache
@@ -75,48 +74,54 @@ def load(module_name: str) -> None:
     """SciPy is optional, so its rules are made when one of its functions is first called."""
     ours, theirs = importlib.import_module(module_name), importlib.import_module(f"jax.{module_name}")
     for name in NAMES[module_name].split():
-        function, twin = getattr(ours, name), getattr(theirs, name)
-        fixed = _FIXED_OPTIONS.get(f"{module_name}.{name}", {})
-        RULES[function] = Rule(functools.partial(_apply, name, function, functools.partial(twin, **fixed)))
+        function, twin = getattr(ours, name), _TWINS.get(f"{module_name}.{name}") or getattr(theirs, name)
+        implements(function)(functools.partial(_apply, name, function, twin))
+    enter({getattr(ours, name): rule for name, rule in scipy_rules.RULES.get(module_name, {}).items()})
 
 
 def _apply(name: str, function: Any, twin: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    if name in _NEEDS_KNOWN and not known.is_known(args[1:2] or kwargs):
-        need_constant(origins_of(args[1:2] or kwargs), f"to decide the shape of `{name_of(function)}`'s result")
-    if kwargs.pop("out", None) is not None or kwargs.get("copy") is False:
-        ufuncs.lacking(function, f"{name_of(function)} with its result in place")
-    origins, layout = origins_of(args, kwargs), "C" if common_layout(*args) == "C" and name != "einsum" else None
-    plain_args, plain_kwargs = _bare((args, kwargs), name)
+    if kwargs.pop("out", None) is not None or any(kwargs[key] for key in kwargs if key.startswith("overwrite")):
+        lacking(function, "with its result in place")
+    origins, layout = origins_of(args, kwargs), "C" if common_layout(*args) == "C" else None
+    plain_args = tuple(_bare(each, name) for each in args)
+    plain_kwargs = {key: _bare(each, name) for key, each in kwargs.items()}
     expected = _probe(function, plain_args, plain_kwargs)
+    if _checks_finite(function, kwargs):
+        for array in filter(lambda each: isinstance(each, Array), args):
+            scipy_rules.require_finite(array)
     if expected is not None and name not in _KEEP_INTEGERS:
         plain_args = _widened(plain_args, jax.tree.leaves(expected)[0].dtype)
-    try:
-        value = twin(*plain_args, **plain_kwargs)
-    except Exception as error:
-        reraise_swallowed()
-        scalars = [each for each in jax.tree.leaves((args, kwargs)) if isinstance(each, Scalar)]
-        if scalars and (isinstance(error, jax.errors.JAXTypeError) or "race" in str(error) or "hashable" in str(error)):
-            need_constant(origins_of(scalars), f"where `{name_of(function)}` needs a constant")
-        refuse(
-            f"`{name_of(function)}` cannot be compiled with these arguments: {str(error).splitlines()[0]}",
-            "Call it outside the function.",
-        )
+    value = _run_twin(function, functools.partial(twin, *plain_args, **plain_kwargs), (args, kwargs))
     leaves, structure = jax.tree.flatten(value)
     if name == "lstsq":
         leaves[1] = _residuals(leaves, plain_args[0], origins)
     if name in _FAILURES:
         finite = [jnp.isfinite(each).all() for each in jax.tree.leaves(plain_args) if hasattr(each, "dtype")]
-        failures.check(
-            jnp.all(jnp.stack(finite)) & ~jnp.isfinite(leaves[0]).all(), origins, np.linalg.LinAlgError, _FAILURES[name]
-        )
+        failed = jnp.all(jnp.stack(finite)) & ~jnp.isfinite(leaves[0]).all()
+        failures.check(failed, origins, np.linalg.LinAlgError, _FAILURES[name])
+    dtypes = [leaf.dtype if isinstance(leaf, jax.Array) else None for leaf in leaves]
     if expected is not None and len(examples := jax.tree.leaves(expected)) == len(leaves):
-        structure = jax.tree.structure(expected)
-        leaves = [
-            raws.cast(x, np.asarray(like).dtype) if isinstance(x, jax.Array) else x for x, like in zip(leaves, examples)
-        ]
+        structure, dtypes = jax.tree.structure(expected), [example.dtype for example in examples]
     return structure.unflatten(
-        [result(x, Kind.NUMPY, origins, layout) if isinstance(x, jax.Array) else x for x in leaves]
+        result(raws.cast(leaf, dtype), Kind.NUMPY, origins, layout) if isinstance(leaf, jax.Array) else leaf
+        for leaf, dtype in zip(leaves, dtypes)
     )
+
+
+def _checks_finite(function: Any, kwargs: dict[str, Any]) -> bool:
+    return "check_finite" in inspect.signature(function).parameters and kwargs.get("check_finite", True)
+
+
+def _run_twin(function: Any, run: Callable[[], Any], given: Any) -> Any:
+    """NumPy took these arguments, so an error here is a limit of JAX."""
+    try:
+        return run()
+    except Exception as error:
+        reraise_swallowed()
+        scalars = [each for each in jax.tree.leaves(given) if isinstance(each, Scalar)]
+        if scalars and (isinstance(error, jax.errors.JAXTypeError) or "race" in str(error) or "hashable" in str(error)):
+            need_constant(origins_of(scalars), f"where `{name_of(function)}` needs a constant")
+        lacking(function, "with these arguments")
 
 
 def _residuals(leaves: list[Any], matrix: Any, origins: Any) -> Array:
@@ -126,33 +131,17 @@ def _residuals(leaves: list[Any], matrix: Any, origins: Any) -> Array:
     return Array.of(leaves[1].reshape(-1), Kind.NUMPY, origins)[:count]
 
 
-def _bare(value: Any, name: str, depth: int = 0) -> Any:
+def _bare(value: Any, name: str) -> Any:
+    """An argument as JAX takes it."""
     if isinstance(value, Array):
         return value.data(f"as the shape of an argument of `{name}`")
     if isinstance(value, Scalar):
         return raws.weakly_typed(value.raw) if value.kind is Kind.PYTHON else value.raw
     if isinstance(value, Traced):
         return value.constant(f"as an argument of `{name}`")
-    if isinstance(value, dict):
-        return {key: _bare(each, name, depth + 1) for key, each in value.items()}
-    is_sequence_of_arrays = name in (
-        "block",
-        "multi_dot",
-        "lexsort",
-        "cho_solve",
-        "lu_solve",
-        "tensordot",
-        "pad",
-        "tile",
-        "resize",
-    )
-    if (
-        type(value) is list
-        and not is_sequence_of_arrays
-        and (depth == 2 and name != "roll" or operands.holds_traced(value))
-    ):
-        return operands.as_array(value).data()
-    return type(value)(_bare(each, name, depth + 1) for each in value) if type(value) in (list, tuple) else value
+    if type(value) is list and name not in _TAKE_LISTS_OF_ARRAYS and not ("fft" in name and known.is_known(value)):
+        return _bare(operands.as_array(value), name)
+    return type(value)(_bare(each, name) for each in value) if type(value) in (list, tuple) else value
 
 
 def _probe(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -164,10 +153,8 @@ def _probe(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if not isinstance(value, jax.Array) and not (shrunk and isinstance(value, np.ndarray)):
             return value
         shape = tuple(min(size, 4) for size in value.shape) if shrunk else value.shape
-        data = (
-            np.eye(*shape[-2:]) + np.zeros(shape) if len(shape) > 1 else np.arange(1, np.prod(shape) + 1).reshape(shape)
-        )
-        data = data.astype(value.dtype)
+        data = np.eye(*shape[-2:]) if len(shape) > 1 else np.arange(1, np.prod(shape) + 1).reshape(shape)
+        data = np.broadcast_to(data, shape).astype(value.dtype)
         return data.item() if not shape and jax.typeof(value).weak_type else data
 
     try:
@@ -187,14 +174,12 @@ def _widened(args: Any, dtype: np.dtype) -> Any:
     def widen(value: Any) -> Any:
         if not isinstance(value, (jax.Array, np.ndarray)) or (not value.ndim and value.dtype.kind in "biu"):
             return value
-        return (
-            raws.cast(value, np.promote_types(value.dtype, real))
-            if dtype.kind in "fc" or value.dtype.kind != "f"
-            else value
-        )
+        would_truncate = dtype.kind not in "fc" and value.dtype.kind == "f"
+        return value if would_truncate else raws.cast(value, np.promote_types(value.dtype, real))
 
     return jax.tree.map(widen, args)
 
 
-for _module in ("numpy", "numpy.linalg", "numpy.fft"):
-    load(_module)
+load("numpy")
+load("numpy.linalg")
+load("numpy.fft")

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import functools
+import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from autoloop.library import known
 from autoloop.library.arrays import ufuncs
-from autoloop.library.arrays.shaping import at_least
-from autoloop.library.table import call, implements
+from autoloop.library.arrays.reshaping import is_contiguous
+from autoloop.library.arrays.shaping import with_ndim
+from autoloop.library.table import call, enter, implements, xp
 from autoloop.staging import lists
 from autoloop.staging.steps import Range
 from autoloop.tracing.origins import NONE, only_inputs
 from autoloop.tracing.signals import need_constant
-from autoloop.values import integers, operands, subscripts
+from autoloop.values import integers, operands, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, common_layout, result
-from autoloop.values.checks import raise_when
-from autoloop.values.integers import Int
-from autoloop.values.operands import as_array
-from autoloop.values.scalar import PYTHON_TYPES, Scalar, is_number, kind_of
+from autoloop.values.checks import raise_if_any, raise_when
+from autoloop.values.operands import as_array, as_operand
+from autoloop.values.scalar import PYTHON_TYPES, Scalar, dtype_of, is_number, kind_of
 from autoloop.values.traced import Kind, origins_of
 from autoloop.values.windows import Extent, Padded, Span, full
 
@@ -35,24 +37,23 @@ def _layout(order: Any, like: Any) -> str | None:
 @implements(np.array, always=True)
 def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0) -> Any:
     if not isinstance(object, Array) and known.is_known(object):
-        return known.run(np.array, (object, dtype), {"order": order, "ndmin": ndmin})
-    if (
-        isinstance(object, Array)
-        and not copy
-        and (dtype is None or raws.canonical(np.dtype(dtype)) == raws.canonical(object.dtype))
-    ):
-        if object.kind is not Kind.JAX and (order not in ("C", "F") or _is_contiguous(object, order)):
-            return at_least(ndmin, object) if object.ndim < ndmin else object
+        return known.run(np.array, (object, dtype), {"copy": copy, "order": order, "ndmin": ndmin})
     if isinstance(object, Range):
-        return _arange(*object.parts(), dtype=dtype)
+        return with_ndim(ndmin, _arange(*object.parts(), dtype=dtype))
+    if not copy and _serves_as_is(object, dtype, order):
+        return with_ndim(ndmin, object)
+    if copy is False and kind_of(object) is not Kind.JAX:
+        raise ValueError("Unable to avoid copy while creating an array as requested.")
     contents = operands.load(object, None if dtype is None else np.dtype(dtype))
-    made = Array.of(contents, Kind.NUMPY, origins_of(object), _layout(order, object))
-    return made[(*[None] * (ndmin - made.ndim), ...)] if made.ndim < ndmin else made
+    return with_ndim(ndmin, Array.of(contents, Kind.NUMPY, origins_of(object), _layout(order, object)))
 
 
-def _is_contiguous(a: Array, order: str) -> bool:
-    flat = call(np.ravel, a.T if order == "F" else a)
-    return flat.buffer.root is a.buffer.root
+def _serves_as_is(a: Any, dtype: Any, order: Any) -> bool:
+    if type(a) is not Array or a.kind is Kind.JAX:
+        return False
+    if dtype is not None and np.dtype(dtype) != a.dtype and raws.canonical(np.dtype(dtype)) != raws.canonical(a.dtype):
+        return False
+    return order not in ("C", "F") or is_contiguous(a, order)
 
 
 @implements(np.asarray, np.asanyarray, always=True)
@@ -71,7 +72,9 @@ def astype(x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", *, cop
         raise TypeError(
             f"Cannot cast array data from {x.dtype!r} to {np.dtype(dtype)!r} according to the rule '{casting}'"
         )
-    return array(x, dtype, copy=copy, order=order) if isinstance(x, Array) else call(np.dtype(dtype).type, x)
+    if not known.is_known(x):
+        raws.canonical(np.dtype(dtype))
+    return array(x, dtype, copy=copy or None, order=order) if isinstance(x, Array) else call(np.dtype(dtype).type, x)
 
 
 def _extent(size: Any) -> Extent:
@@ -96,14 +99,10 @@ def _filled(extents: tuple[Extent, ...], value: Any, dtype: Any, layout: str | N
     fill = operands.load(value)
     dtype = fill.data.dtype if dtype is None else np.dtype(dtype)
     raws.canonical(dtype)
-    bounds = tuple(extent.bound for extent in extents)
+    bounds = windows.bounds_of(extents)
     if raws.is_known(fill.data) and not fill.extents:
-        return Array.of(
-            Padded(np.broadcast_to(np.full((), value if is_number(value) else fill.data, dtype), bounds), extents),
-            Kind.NUMPY,
-            NONE,
-            layout,
-        )
+        data = np.broadcast_to(np.full((), value if is_number(value) else fill.data, dtype), bounds)
+        return Array.of(Padded(data, extents), Kind.NUMPY, NONE, layout)
     made = _filled(extents, 0, dtype, layout)
     made.store(operands.load(value, dtype), origins_of(value))
     return made
@@ -121,100 +120,128 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, 
     return _filled(extents, fill_value, contents.data.dtype if dtype is None else dtype, _layout(order, a))
 
 
-def _register_constant_fills() -> None:
-    for value, makers, likes in (
-        (0, (np.zeros, np.empty, np.ndarray), (np.zeros_like, np.empty_like)),
-        (1, (np.ones,), (np.ones_like,)),
-    ):
-        implements(*makers, always=True)(
-            lambda shape, dtype=float, order="C", value=value: _full(shape, value, np.dtype(dtype), order)
-        )
-        implements(*likes, always=True)(lambda a, *args, value=value, **options: _full_like(a, value, *args, **options))
+def _constant(value: int) -> Callable[..., Array]:
+    return lambda shape, dtype=float, order="C": _full(shape, value, np.dtype(dtype), order)
 
 
-_register_constant_fills()
+def _constant_like(value: int) -> Callable[..., Array]:
+    return lambda a, dtype=None, order="K", *, shape=None: _full_like(a, value, dtype, order, shape=shape)
+
+
+implements(np.zeros, np.empty, np.ndarray, always=True)(_constant(0))
+implements(np.ones, always=True)(_constant(1))
+implements(np.zeros_like, np.empty_like, always=True)(_constant_like(0))
+implements(np.ones_like, always=True)(_constant_like(1))
+
+
+@implements(np.fromiter, always=True)
+def _fromiter(iter: Any, dtype: Any, count: Any = -1) -> Array:
+    if (count := count.__index__()) < 0:
+        return array(call(list, iter), dtype)
+    made = array(call(list, call(itertools.islice, iter, count)), dtype)
+    raise_when(integers.less(made.shape[0], count), ValueError, "iterator too short")
+    return made
 
 
 @implements(np.arange)
 def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
     start, stop = (0, start) if stop is None else (start, stop)
-    whole = all(
-        is_number(n) and raws.letter(np.dtype(getattr(n, "dtype", type(n)))) in "iu" for n in (start, stop, step)
-    )
-    if not whole:
-        need_constant(
-            origins_of(start, stop, step), "to decide the length of `np.arange`", "Use `start + step * np.arange(n)`."
-        )
+    origins = origins_of(start, stop, step)
+    if not all(is_number(n) and dtype_of(n).kind in "iu" for n in (start, stop, step)):
+        need_constant(origins, "to decide the length of `np.arange`", "Use `start + step * np.arange(n)`.")
     extent = _extent(call(len, call(range, start, stop, step)))
     data = integers.raw(integers.as_index(start)) + integers.raw(integers.as_index(step)) * raws.iota(extent.bound)
-    return Array.of(
-        Padded(raws.cast(data, np.dtype(dtype or int)), (extent,)), Kind.NUMPY, origins_of(start, stop, step)
-    )
+    return Array.of(Padded(raws.cast(data, np.dtype(dtype or int)), (extent,)), Kind.NUMPY, origins)
 
 
 @implements(np.linspace)
 def _linspace(
     start: Any, stop: Any, num: Any = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None
 ) -> Any:
-    num = num.__index__()
-    start, stop = start * 1.0, stop * 1.0
-    delta = call(np.subtract, stop, start)
-    counts = np.arange(num, dtype=delta.dtype).reshape(-1, *[1] * delta.ndim)
-    parts = num - bool(endpoint)
-    step = delta / parts if parts > 0 else np.nan
-    points = call(np.add, call(np.multiply, counts, step if parts > 0 else delta), start)
-    if endpoint and num > 1:
-        points[-1] = stop
+    num = _extent(num).length
+    start, stop = as_operand(start) * 1.0, as_operand(stop) * 1.0
+    delta = xp.subtract(stop, start)
+    counts = xp.arange(num)[(..., *[None] * delta.ndim)]
+    parts = integers.sub(num, int(bool(endpoint)))
+    step = delta / integers.maximum(parts, 1)
+    points = counts.astype(delta.dtype) * step + start
+    if endpoint:
+        points = xp.where((counts == parts) & (counts > 0), stop, points)
     if dtype is not None:
-        points = astype(call(np.floor, points) if np.dtype(dtype).kind in "iu" else points, dtype)
-    return (points, step) if retstep else points
+        points = astype(xp.floor(points) if np.dtype(dtype).kind in "iu" else points, dtype)
+    return (points, step if parts > 0 else np.nan) if retstep else points
 
 
 @implements(np.logspace)
 def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
-    return call(np.power, base, call(np.linspace, start, stop, num, endpoint))
+    return xp.power(base, xp.linspace(start, stop, num, endpoint))
 
 
-@implements(np.eye, np.identity, np.tri, np.indices, np.triu_indices, np.tril_indices, np.diag_indices)
+@implements(np.geomspace)
+def _geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Any:
+    start, stop = (xp.multiply(end, np.float64(1)) for end in (start, stop))
+    raise_if_any((start == 0) | (stop == 0), ValueError, "Geometric sequence cannot include zero")
+    sign = xp.sign(start)
+    points = sign * _logspace(xp.log10(start / sign), xp.log10(stop / sign), num, endpoint)
+    if endpoint:
+        points[-1:] = stop
+    points[:1] = start
+    return points
+
+
+@implements(np.eye)
+def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
+    return xp.equal(_positions(N)[:, None] + k, _positions(N if M is None else M)).astype(dtype)
+
+
+def _positions(size: Any) -> Array:
+    return xp.arange(_extent(size).length)
+
+
+implements(np.identity)(lambda n, dtype=None: _eye(n, dtype=dtype))
+
+
+@implements(np.tri, np.indices, np.triu_indices, np.tril_indices, np.diag_indices)
 @implements(np.hanning, np.hamming, np.blackman, np.bartlett)
 def _of_sizes(*args: Any, **kwargs: Any) -> None:
     need_constant(origins_of(args, kwargs), "as the size of an array")
 
 
-implements(np.fft.fftfreq)(
-    lambda n, d=1.0: call(np.multiply, np.rint(np.fft.fftfreq(n.__index__()) * n.__index__()), 1.0 / (n * d))
-)
-implements(np.fft.rfftfreq)(lambda n, d=1.0: call(np.multiply, np.arange(n.__index__() // 2 + 1), 1.0 / (n * d)))
+@implements(np.triu_indices_from)
+def _triu_indices_from(arr: Array, k: Any = 0) -> Any:
+    return xp.triu_indices(arr.shape[-2], k, arr.shape[-1])
+
+
+@implements(np.tril_indices_from)
+def _tril_indices_from(arr: Array, k: Any = 0) -> Any:
+    return xp.tril_indices(arr.shape[-2], k, arr.shape[-1])
+
+
+implements(np.diag_indices_from)(lambda arr: (xp.arange(arr.shape[0]),) * arr.ndim)
+
+
+@implements(np.fft.fftfreq)
+def _fftfreq(n: Any, d: Any = 1.0) -> Array:
+    return ((_positions(n) + n // 2) % n - n // 2) * (1.0 / (n * d))
+
+
+@implements(np.fft.rfftfreq)
+def _rfftfreq(n: Any, d: Any = 1.0) -> Array:
+    return _positions(n // 2 + 1) * (1.0 / (n * d))
 
 
 @implements(np.copyto, always=True)
 def _copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    ufuncs.store(
-        np.positive,
-        call(np.asarray, src, dst.dtype if kind_of(src) is Kind.PYTHON and is_number(src) else None),
-        dst,
-        where,
-        casting,
-    )
-
-
-@implements(np.put, always=True)
-def _put(a: Array, ind: Any, v: Any) -> None:
-    subscripts.put(a, call(np.unravel_index, _wrapped(ind, a.size), a.shape), v)
-
-
-def _wrapped(index: Any, size: Int) -> Any:
-    index = call(np.asarray, index)
-    return call(np.where, index < 0, index + size, index)
+    is_weak = is_number(src) and kind_of(src) is Kind.PYTHON
+    source = xp.asarray(src, np.result_type(dst.dtype, example(src)) if is_weak else None)
+    ufuncs.store(np.copyto, source, dst, where, casting)
 
 
 def scalar_constructor(cls: type, value: Any) -> Any:
     """`np.float32(value)` and the like."""
-    return (
-        ufuncs.cast_scalar(value, np.dtype(cls))
-        if isinstance(value, Scalar)
-        else result(operands.load(value, np.dtype(cls)), Kind.NUMPY, origins_of(value))
-    )
+    if isinstance(value, Scalar):
+        return ufuncs.cast_scalar(value, np.dtype(cls))
+    return result(operands.load(value, np.dtype(cls)), Kind.NUMPY, origins_of(value))
 
 
 def example(value: Any) -> Any:
@@ -228,7 +255,7 @@ def _on_examples(function: Any, *args: Any, **kwargs: Any) -> Any:
     return function(*(example(as_array(each) if isinstance(each, list) else each) for each in args), **kwargs)
 
 
-for _function in (
+_OF_TYPES = (
     np.result_type,
     np.isscalar,
     np.iscomplexobj,
@@ -237,8 +264,8 @@ for _function in (
     np.iinfo,
     np.iterable,
     np.common_type,
-):
-    implements(_function)(functools.partial(_on_examples, _function))
+)
+enter({function: functools.partial(_on_examples, function) for function in _OF_TYPES})
 implements(np.shape)(lambda a: as_array(a).shape)
 implements(np.ndim)(lambda a: as_array(a).ndim)
 implements(np.size)(lambda a, axis=None: as_array(a).size if axis is None else as_array(a).shape[axis])

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -12,17 +13,16 @@ import numpy as np
 
 from autoloop.library import known
 from autoloop.library.numbers import integer_ops
-from autoloop.library.numbers.elementwise import COMPARISON_NAMES, kernel_of
-from autoloop.library.table import name_of
+from autoloop.library.numbers.elementwise import COMPARISON_NAMES, KERNELS, kernel_of
+from autoloop.library.table import lacking, xp
 from autoloop.tracing import failures
 from autoloop.tracing.context import current
-from autoloop.tracing.signals import refuse
 from autoloop.values import operands, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, common_layout, result
 from autoloop.values.raw import Raw
-from autoloop.values.scalar import Scalar, is_number, is_python_number, kind_of, limits_of, python_type_of
-from autoloop.values.traced import Kind, Traced, origins_of
+from autoloop.values.scalar import Scalar, is_number, kind_of, limits_of, python_type_of
+from autoloop.values.traced import Kind, origins_of
 from autoloop.values.windows import Padded
 
 OPERATORS: dict[str, np.ufunc] = {
@@ -33,38 +33,43 @@ OPERATORS: dict[str, np.ufunc] = {
     "neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert,
 }  # fmt: skip
 OPERATOR_NAMES = {ufunc: name for name, ufunc in OPERATORS.items()}
-
-
-def lacking(function: Any, name: str = "") -> Any:
-    refuse(
-        f"`{name or name_of(function)}` is not supported on values known only at run time.",
-        "Call it outside the function, or write it with the functions that the manual lists.",
-    )
+GENERALISED: dict[np.ufunc, Callable[..., Any]] = {}
+"""The rules of ufuncs that work on whole axes, such as `matmul`."""
 
 
 def call(
-    ufunc: np.ufunc, *args: Any, out: Any = None, where: Any = True, dtype: Any = None, casting: Any = "same_kind"
-) -> Any:
+    ufunc: np.ufunc, *args: Any, out: Any = None, where: Any = True, dtype: Any = None, casting: Any = "same_kind",
+    order: str = "K",
+) -> Any:  # fmt: skip
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} positional arguments but {len(args)} were given")
     inputs, outs = args[: ufunc.nin], args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
-    value = apply(ufunc, inputs, dtype, casting)
-    if all(target is None for target in outs):
+    values = apply(ufunc, inputs, dtype, casting)
+    made = []
+    for value, target in itertools.zip_longest(values if ufunc.nout > 1 else (values,), outs):
+        if target is not None:
+            value = store(ufunc, value, target, where, casting)
+        elif order in ("C", "F") and value.ndim:
+            value = xp.asarray(value, order=order)
+        made.append(value)
+    return tuple(made) if ufunc.nout > 1 else made[0]
+
+
+def store(function: Any, value: Any, out: Any, where: Any = True, casting: Any = "same_kind") -> Any:
+    """What `function` gives when it is asked to put its `value` in `out`."""
+    if out is None:
         return value
-    stored = [store(ufunc, *pair, where, casting) for pair in zip(value if ufunc.nout > 1 else (value,), outs)]
-    return tuple(stored) if ufunc.nout > 1 else stored[0]
-
-
-def store(ufunc: np.ufunc, value: Any, out: Any, where: Any, casting: Any) -> Any:
     if not isinstance(out, Array):
         raise TypeError("return arrays must be of ArrayType")
     if not np.can_cast(value.dtype, out.dtype, casting):
-        message = f"Cannot cast ufunc '{ufunc.__name__}' output from {value.dtype!r} to {out.dtype!r} with casting rule '{casting}'"
-        raise TypeError(message)
+        raise TypeError(
+            f"Cannot cast ufunc '{function.__name__}' output from {value.dtype!r} to {out.dtype!r} "
+            f"with casting rule '{casting}'"
+        )
     if value.ndim > out.ndim:
         raise ValueError("non-broadcastable output operand doesn't match the broadcast shape")
     if where is not True:
-        value = Traced.rules.call(np.where, where, Traced.rules.call(np.asarray, value).astype(out.dtype), out)
+        value = xp.where(where, xp.asarray(value).astype(out.dtype), out)
     out.store(operands.load(value, out.dtype), origins_of(value))
     return out
 
@@ -77,13 +82,13 @@ def _loop(ufunc: np.ufunc, given: tuple[Any, ...], dtype: Any, casting: Any) -> 
         given = tuple(map(np.dtype, given))
     if dtype is None:
         return ufunc.resolve_dtypes((*given, *unknown), casting=casting)
-    return ufunc.resolve_dtypes(
-        (*given, *unknown), signature=(None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout, casting=casting
-    )
+    signature = (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout
+    return ufunc.resolve_dtypes((*given, *unknown), signature=signature, casting=casting)
 
 
 def _type_for_promotion(value: Any, contents: Padded | None) -> Any:
     if contents is not None:
+        raws.canonical(contents.data.dtype)  # Refuses text and objects.
         return contents.data.dtype
     return np.dtype(bool) if python_type_of(value) is bool else python_type_of(value)
 
@@ -91,36 +96,39 @@ def _type_for_promotion(value: Any, contents: Padded | None) -> Any:
 def apply(ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any = None, casting: Any = "same_kind") -> Any:
     if known.is_known(inputs):
         return known.run(ufunc, inputs, {} if dtype is None else {"dtype": dtype, "casting": casting})
-    if ufunc is np.matmul:
-        return Traced.rules.call(np.linalg.matmul, *inputs)
+    if ufunc.signature:
+        product = GENERALISED.get(ufunc) or lacking(ufunc)
+        return product(*(inputs if dtype is None else (xp.asarray(value, dtype) for value in inputs)))
     kernel = kernel_of(ufunc) or lacking(ufunc)
+    # Python's numbers take the other operand's dtype, so they are loaded once that is known.
     loaded = [None if is_number(value) and kind_of(value) is Kind.PYTHON else operands.load(value) for value in inputs]
-    for contents in filter(None, loaded):
-        raws.canonical(contents.data.dtype)
     dtypes = list(map(raws.canonical, _loop(ufunc, tuple(map(_type_for_promotion, inputs, loaded)), dtype, casting)))
+    if ufunc not in KERNELS and any(dtype.kind == "c" for dtype in dtypes):
+        lacking(ufunc, "of complex numbers")
     if (found := _on_integers(ufunc, inputs, dtypes)) is not None:
         return found
     if ufunc.__name__ in COMPARISON_NAMES:
-        dtypes = _narrowed_for_comparison(inputs, loaded, dtypes)
+        inputs, dtypes = _fitted_for_comparison(inputs, loaded, dtypes)
     values = [Padded(operands.number_as(x, to), ()) if c is None else c for x, c, to in zip(inputs, loaded, dtypes)]
-    datas, extents = windows.broadcast_together(values)
     if ufunc is np.power and dtypes[1].kind == "i":
         _check_exponents(values[1], origins_of(inputs[1]))
+    origins, layout = origins_of(*inputs), common_layout(*inputs)
+    made = [result(output, Kind.NUMPY, origins, layout) for output in _outputs(kernel, values, dtypes)]
+    return tuple(made) if ufunc.nout > 1 else made[0]
 
-    def compute() -> Any:
-        ready = safe_padding([raws.cast(data, to) for data, to in zip(datas, dtypes)], extents)
-        outputs = kernel(*ready)
-        bounds = tuple(extent.bound for extent in extents)
-        return [
-            raws.broadcast(raws.cast(x, to), bounds)
-            for x, to in zip(outputs if ufunc.nout > 1 else [outputs], dtypes[ufunc.nin :])
-        ]
+
+def _outputs(kernel: Callable[..., Any], values: list[Padded], dtypes: list[np.dtype]) -> list[Padded]:
+    """`dtypes` has those of the operands, then those of the outputs."""
+    datas, extents = windows.broadcast_together(values)
+
+    def compute() -> list[Padded]:
+        outputs = kernel(*safe_padding(list(map(raws.cast, datas, dtypes)), extents))
+        outputs = map(raws.cast, outputs if isinstance(outputs, tuple) else (outputs,), dtypes[len(datas) :])
+        return [Padded(raws.broadcast(output, windows.bounds_of(extents)), extents) for output in outputs]
 
     # Equal expressions give one value, so that `x[x > 0] = f(x[x > 0])` is seen to use one mask.
-    key = (ufunc, tuple(dtypes), tuple(map(_identity, datas)), tuple(extent.key for extent in extents))
-    outputs = current().cached(key, (datas, extents), compute)
-    made = [result(Padded(x, extents), Kind.NUMPY, origins_of(*inputs), common_layout(*inputs)) for x in outputs]
-    return tuple(made) if ufunc.nout > 1 else made[0]
+    key = (kernel, tuple(dtypes), tuple(map(_identity, datas)), tuple(extent.key for extent in extents))
+    return current().cached(key, (datas, extents), compute)
 
 
 def _identity(data: Raw) -> Any:
@@ -132,32 +140,37 @@ def safe_padding(datas: list[Raw], extents: tuple[windows.Extent, ...]) -> list[
     valid = windows.valid_places(extents) if current().differentiable else None
     if valid is None:
         return datas
-    inexact = [isinstance(data, jax.Array) and raws.letter(data.dtype) in "fc" for data in datas]
-    return [
-        raws.where(valid, data, np.asarray(0.5, data.dtype)) if needed else data for data, needed in zip(datas, inexact)
-    ]
+
+    def safe(data: Raw) -> Raw:
+        if not isinstance(data, jax.Array) or raws.letter(data.dtype) not in "fc":
+            return data
+        return jnp.where(valid, data, 0.5)
+
+    return list(map(safe, datas))
 
 
 def _on_integers(ufunc: np.ufunc, inputs: Sequence[Any], dtypes: list[np.dtype]) -> Any:
     """Scalar integers keep their forms, since they are often indices."""
-    name = OPERATOR_NAMES.get(ufunc)
     if len(inputs) != 2 or not all(map(is_number, inputs)) or any(dtype.kind not in "iu" for dtype in dtypes[:2]):
         return None
+    name, (a, b) = OPERATOR_NAMES.get(ufunc, ""), inputs
     if name in integer_ops.COMPARISONS:
-        return integer_ops.compare(name, *inputs, Kind.NUMPY)  # type: ignore[call-arg]
-    return integer_ops.apply(name, *inputs, dtypes[0], Kind.NUMPY) if name in integer_ops.OPERATIONS else None  # type: ignore[call-arg]
+        return integer_ops.compare(name, a, b, Kind.NUMPY)
+    return integer_ops.apply(name, a, b, dtypes[0], Kind.NUMPY) if name in integer_ops.OPERATIONS else None
 
 
-def _narrowed_for_comparison(
+def _fitted_for_comparison(
     inputs: Sequence[Any], loaded: list[Padded | None], dtypes: list[np.dtype]
-) -> list[np.dtype]:
-    """A Python int may lie outside the other side's range, so it was made wide. A known one that fits need not be."""
+) -> tuple[Sequence[Any], list[np.dtype]]:
+    """A Python int may lie outside the other side's range, so it was made wide. A known one need not be."""
     for number, other in zip(inputs, loaded[::-1]):
-        if is_python_number(number) and isinstance(number, int) and other is not None and other.data.dtype.kind in "iu":
-            least, most = limits_of(other.data.dtype)
-            if least <= number <= most:
-                return [raws.canonical(other.data.dtype)] * 2 + dtypes[2:]
-    return dtypes
+        if type(number) is int and other is not None and other.data.dtype.kind in "iu":
+            least, most = limits_of(dtype := raws.canonical(other.data.dtype))
+            if not least <= number <= most:
+                beyond, dtype = np.inf if number > most else -np.inf, np.dtype(np.float32)
+                inputs = [beyond if value is number else value for value in inputs]
+            return inputs, [dtype, dtype, *dtypes[2:]]
+    return inputs, dtypes
 
 
 def _check_exponents(exponents: Padded, origins: Any) -> None:
@@ -170,8 +183,6 @@ def _check_exponents(exponents: Padded, origins: Any) -> None:
 
 def cast_scalar(value: Scalar, dtype: Any) -> Scalar:
     """`np.int32(x)` and the like."""
-    if value.kind is Kind.PYTHON and value.letter == "f" and np.dtype(dtype).kind in "iu":
-        value = Traced.rules.call(int, value)
     data = operands.number_as(value, dtype)
     exact = value.letter in "biu" and raws.letter(data.dtype) in "iu"
     keeps = exact and limits_of(data.dtype)[0] <= value.form.lower() and value.form.upper() <= limits_of(data.dtype)[1]

@@ -1,19 +1,17 @@
-"""The kernels of ufuncs: JAX's own, mended where they differ from NumPy's. Operands have one shape and NumPy's dtypes."""
+"""The kernels of ufuncs: JAX's own, mended where they differ from NumPy's. Operands have NumPy's dtypes."""
 
 from __future__ import annotations
 
-import functools
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import jax.scipy.special
 import numpy as np
 from jax import lax
 
-from autoloop.library.numbers import integer_ops
+from autoloop.library.numbers import integer_ops, special
 from autoloop.values import raw as raws
 from autoloop.values.raw import Raw
 
@@ -32,10 +30,20 @@ def divide(x: Raw, y: Raw) -> Raw:
 def power(x: Raw, y: Raw) -> Raw:
     if raws.is_known(y) and y.ndim == 0 and y.imag == 0:
         if y.real == 0.5 and x.dtype.kind == "f":
-            return lax.sqrt(x)
+            # Arrays take the square root, and scalars C's `pow`. They differ at minus infinity and minus zero.
+            return lax.sqrt(x) if x.ndim else jnp.where(x == -np.inf, np.inf, lax.abs(lax.sqrt(x)))
         if float(y.real).is_integer() and (0 <= y.real <= 64 or (x.dtype.kind in "fc" and -8 <= y.real < 0)):
             return lax.integer_pow(x, int(y.real))
-    return _integer_power(x, y) if x.dtype.kind in "iu" else jnp.power(x, y)
+    return _integer_power(x, y) if x.dtype.kind in "iu" else _inexact_power(x, y)
+
+
+def _inexact_power(x: Raw, y: Raw) -> Raw:
+    value = jnp.power(x, y)
+    return jnp.where((x == 0) & (y.real > 0), 0, value) if x.dtype.kind == "c" else value
+
+
+def _sign(x: Raw) -> Raw:
+    return jnp.where(x == 0, x.dtype.type(0), jnp.sign(x))
 
 
 @jax.jit
@@ -68,7 +76,57 @@ def _remainder(x: Raw, y: Raw) -> Raw:
 
 
 def _reciprocal(x: Raw) -> Raw:
+    if x.dtype.kind in "iu":
+        with np.errstate(all="ignore"):
+            of_zero = np.reciprocal(x.dtype.type(0))
+        return jnp.where(x == 0, of_zero, lax.div(jnp.ones_like(x), x))
     return lax.div(jnp.ones_like(x), x)
+
+
+def _magnitude(x: Raw) -> Raw:
+    """Unsigned, since the least integer has no positive twin, and `jnp.gcd` would never end on it."""
+    return raws.cast(jnp.abs(x), np.dtype(f"u{x.dtype.itemsize}"))
+
+
+def gcd(x: Raw, y: Raw) -> Raw:
+    return raws.cast(jnp.gcd(_magnitude(x), _magnitude(y)), x.dtype)
+
+
+def _lcm(x: Raw, y: Raw) -> Raw:
+    a, b = _magnitude(x), _magnitude(y)
+    return a // jnp.maximum(jnp.gcd(a, b), 1) * b
+
+
+def _exact_at_powers(logarithm: Callable[[Raw], Raw], base: int) -> Callable[[Raw], Raw]:
+    """JAX scales the natural logarithm, and `int(log10(1000))` would then be 2."""
+
+    def kernel(x: Raw) -> Raw:
+        value = logarithm(x)
+        if x.dtype.kind != "f":
+            return value
+        fixed = lax.stop_gradient(value)
+        whole = jnp.round(fixed)
+        is_power = (lax.pow(x.dtype.type(base), whole) == x) & jnp.isfinite(whole)
+        return value + jnp.where(is_power, whole - fixed, 0)
+
+    return kernel
+
+
+def _cbrt(x: Raw) -> Raw:
+    value = jnp.cbrt(x)
+    fixed = lax.stop_gradient(value)
+    whole = jnp.round(fixed)
+    return value + jnp.where((whole**3 == x) & jnp.isfinite(x), whole - fixed, 0)
+
+
+def _exp2(x: Raw) -> Raw:
+    # `jnp.exp2` goes through `exp`, and misses the powers of two.
+    return jnp.power(x.dtype.type(2), x)
+
+
+def modf(x: Raw) -> tuple[Raw, Raw]:
+    whole = jnp.trunc(x)
+    return jnp.copysign(jnp.where(jnp.isinf(x), 0, x - whole), x), whole
 
 
 def _same_if_whole(function: Callable[[Raw], Raw]) -> Callable[[Raw], Raw]:
@@ -90,35 +148,33 @@ def _comparison(name: str) -> Callable[[Raw, Raw], Raw]:
 
 COMPARISON_NAMES = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 _AS_IN_JAX = """
-    absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_count bitwise_or bitwise_xor cbrt
-    conjugate copysign cos cosh deg2rad degrees exp exp2 expm1 fabs float_power fmax fmin fmod frexp gcd heaviside hypot
-    invert isfinite isinf isnan lcm ldexp left_shift log log10 log1p log2 logaddexp logaddexp2 logical_and logical_not
-    logical_or logical_xor maximum minimum modf multiply negative nextafter positive rad2deg radians right_shift rint sign
-    signbit sin sinh sqrt square subtract tan tanh
+    absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_count bitwise_or bitwise_xor
+    conjugate copysign cos cosh deg2rad degrees exp expm1 fabs fmax fmin fmod frexp heaviside
+    hypot invert isfinite isinf isnan ldexp left_shift log log1p logaddexp logaddexp2 logical_and
+    logical_not logical_or logical_xor maximum minimum multiply negative nextafter positive rad2deg radians
+    right_shift rint signbit sin sinh spacing sqrt square subtract tan tanh
 """.split()
 KERNELS: dict[np.ufunc, Callable[..., Any]] = {
     **{getattr(np, name): getattr(jnp, name) for name in _AS_IN_JAX},
     **{getattr(np, name): _comparison(name) for name in COMPARISON_NAMES},
     **{getattr(np, name): _same_if_whole(getattr(jnp, name)) for name in ("ceil", "floor", "trunc")},
+    np.cbrt: _cbrt,
     np.divide: divide,
     np.divmod: lambda x, y: (_floor_divide(x, y), _remainder(x, y)),
     np.floor_divide: _floor_divide,
+    np.exp2: _exp2,
+    np.float_power: _inexact_power,
+    np.gcd: gcd,
+    np.lcm: _lcm,
+    np.log2: _exact_at_powers(jnp.log2, 2),
+    np.log10: _exact_at_powers(jnp.log10, 10),
+    np.modf: modf,
     np.power: power,
     np.reciprocal: _reciprocal,
     np.remainder: _remainder,
+    np.sign: _sign,
 }
-
-SCIPY_SPECIAL = """
-    beta betainc betaln digamma entr erf erfc erfinv exp1 expi expit expn gamma gammainc gammaincc gammaln gammasgn hyp1f1 i0 i0e
-    i1 i1e kl_div log_ndtr logit ndtr ndtri poch rel_entr spence xlog1py xlogy
-""".split()
-
-
-@functools.cache
-def _special_kernels() -> dict[np.ufunc, Callable[..., Any]]:
-    special = sys.modules["scipy.special"]
-    return {getattr(special, name): getattr(jax.scipy.special, name) for name in SCIPY_SPECIAL}
 
 
 def kernel_of(ufunc: np.ufunc) -> Callable[..., Any] | None:
-    return KERNELS.get(ufunc) or (_special_kernels().get(ufunc) if "scipy.special" in sys.modules else None)
+    return KERNELS.get(ufunc) or (special.kernels().get(ufunc) if "scipy.special" in sys.modules else None)

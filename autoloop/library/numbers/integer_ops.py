@@ -46,7 +46,7 @@ def apply(name: str, a: Any, b: Any, dtype: np.dtype, kind: Kind) -> Any:
         lo, hi = (least, most) if form is None else (max(form.lower(), least), min(form.upper(), most))
         return integers.bounded(value, lo, hi, result.origins)
     if not fits and name in ("add", "sub") and dtype == raws.index_dtype():
-        left, right = (getattr(n, "__dict__", {}).get("wrapped") or integers.form(n) for n in (a, b))
+        left, right = (integers.wrapped_form(n) for n in (a, b))
         result.wrapped = integers.compact(left.plus(right, 1 if name == "add" else -1))
     return result
 
@@ -58,9 +58,8 @@ def constant(value: Any, dtype: np.dtype, kind: Kind) -> Any:
 def refuse_overflow(failed: Raw) -> None:
     bits = 8 * raws.index_dtype().itemsize
     fix = "Reduce it with `%` as you go, use a float, or use a NumPy integer, which wraps around."
-    failures.refuse_when(
-        failed, f"A Python integer outgrows {bits} bits here.", fix if bits == 64 else "Set `jax_enable_x64`."
-    )
+    cause = f"A Python integer outgrows {bits} bits here."
+    failures.refuse_when(failed, cause, fix if bits == 64 else "Set `jax_enable_x64`.")
 
 
 def _product_overflowed(x: Raw, y: Raw, wrapped: Raw) -> Raw:
@@ -90,11 +89,8 @@ def _compute(name: str, x: Raw, y: Raw, x_least: int, y_least: int) -> Raw:
     if x_least >= 0 and y_least > 0:
         return lax.div(x, y) if name == "floordiv" else lax.rem(x, y)
     if raws.is_known(y) and y > 0 and not y & (y - 1):
-        return (
-            lax.bitwise_and(x, y - y.dtype.type(1))
-            if name == "mod"
-            else shift_right(x, y.dtype.type(int(y).bit_length() - 1))
-        )
+        bits = y.dtype.type(int(y).bit_length() - 1)
+        return lax.bitwise_and(x, y - y.dtype.type(1)) if name == "mod" else shift_right(x, bits)
     return floor_divide(x, y, y_least > 0) if name == "floordiv" else jnp.remainder(x, y)
 
 
@@ -120,13 +116,9 @@ def _form(name: str, a: Form, b: Form) -> Form | None:
     if (name == "floordiv" and b_lo > 0) or (name in ("lshift", "rshift") and b_lo >= 0 and b_hi < 128):
         corners = [getattr(operator, name)(x, y) for x in (a_lo, a_hi) for y in (b_lo, b_hi)]
         return Symbol(min(corners), max(corners), uppers=(a,) if a_lo >= 0 and name != "lshift" else (), key=key).form
-    if name in ("floordiv", "rshift"):
+    if name == "floordiv" or (name == "rshift" and b_lo >= 0):
         most = max(-a_lo, a_hi)
-        return (
-            Symbol(0 if min(a_lo, b_lo) >= 0 else -most, most, key=key).form
-            if name == "floordiv" or b_lo >= 0
-            else None
-        )
+        return Symbol(0 if min(a_lo, b_lo) >= 0 else -most, most, key=key).form
     if name == "and" and max(a_lo, b_lo) >= 0:
         return Symbol(0, min(hi for lo, hi in ((a_lo, a_hi), (b_lo, b_hi)) if lo >= 0), key=key).form
     if name in ("or", "xor") and min(a_lo, b_lo) >= 0:

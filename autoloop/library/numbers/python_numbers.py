@@ -62,11 +62,8 @@ def binary(name: str, a: Any, b: Any) -> Any:
     if name in ("lshift", "rshift"):
         raise_when(integers.less(integers.as_index(b), 0), ValueError, "negative shift count")
     if kind is bool:
-        return Scalar(
-            python_operator(name)(jnp.asarray(operands.number_as(a, bool)), operands.number_as(b, bool)),
-            Kind.PYTHON,
-            origins_of(a, b),
-        )
+        x, y = jnp.asarray(operands.number_as(a, bool)), operands.number_as(b, bool)
+        return Scalar(python_operator(name)(x, y), Kind.PYTHON, origins_of(a, b))
     if name == "pow":
         return _integer_power(a, b) if whole else _float_power(a, b, np.dtype(kind))
     if kind is int:
@@ -86,8 +83,25 @@ def _zero_division_message(name: str, types: tuple[type, type]) -> str:
 def _compare(name: str, a: Any, b: Any, whole: bool, has_complex: bool) -> Any:
     if whole:
         return integer_ops.compare(name, a, b, Kind.PYTHON)
+    compare = integer_ops.COMPARISONS[name]
     x, y = (operands.number_as(n, complex if has_complex else float) for n in (a, b))
-    return Scalar(integer_ops.COMPARISONS[name](x, y), Kind.PYTHON, origins_of(a, b))
+    value = compare(x, y)
+    if not has_complex and any(map(_may_round, (a, b))):
+        # Python compares an int with a float exactly. Where rounding made them equal, compare as integers.
+        top = x == 2.0 ** (8 * raws.index_dtype().itemsize - 1)
+        m, n = (integers.raw(k) if python_type_of(k) is int else raws.cast(x, raws.index_dtype()) for k in (a, b))
+        past_the_top = compare(*(np.int32(python_type_of(k) is float) for k in (a, b)))
+        value = jnp.where(x == y, jnp.where(top, past_the_top, compare(m, n)), value)
+    return Scalar(value, Kind.PYTHON, origins_of(a, b))
+
+
+def _may_round(n: Any) -> bool:
+    """Whether `n` is an int of the index type that a float may not hold."""
+    if python_type_of(n) is not int:
+        return False
+    if not isinstance(n, Scalar):
+        return float(n) != n and abs(n) <= limits_of(raws.index_dtype())[1]
+    return max(-integers.lower(n), integers.upper(n)) > 2 ** np.finfo(raws.canonical(np.dtype(float))).nmant
 
 
 def _integer_power(a: Any, b: Any) -> Any:
@@ -102,6 +116,10 @@ def _integer_power(a: Any, b: Any) -> Any:
             return _float_power(a, b, np.dtype(float))
         cause = "An int is raised to a negative power that depends on the data, which would make it a float."
         failures.refuse_when(integers.flag(integers.less(b, 0)), cause, "Make the base a float.")
+    return _natural_power(a, b)
+
+
+def _natural_power(a: Any, b: Any) -> Any:
     if isinstance(b, int) and b <= 8:
         result: Any = 1
         for _ in range(b):
@@ -116,9 +134,8 @@ def _integer_power(a: Any, b: Any) -> Any:
     else:
         estimate = jnp.power(raws.cast(x, np.dtype(np.float32)), raws.cast(y, np.dtype(np.float32)))
         integer_ops.refuse_overflow((abs(x) > 1) & ~(abs(estimate - value.astype(np.float32)) < float(most)))
-    return integers.bounded(
-        value, min(integers.lower(a), 1) if integers.lower(a) >= 0 else least, most, origins_of(a, b)
-    )
+    least = min(integers.lower(a), 1) if integers.lower(a) >= 0 else least
+    return integers.bounded(value, least, most, origins_of(a, b))
 
 
 def _float_power(a: Any, b: Any, dtype: np.dtype) -> Scalar:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections.abc
 import copy
-import functools
 import operator
 from typing import Any
 
@@ -14,8 +13,7 @@ import numpy as np
 from jax import lax
 
 from autoloop.library.arrays.creation import example
-from autoloop.library.numbers import math_module
-from autoloop.library.numbers.elementwise import divide
+from autoloop.library.numbers import math_integers, math_module, rounding
 from autoloop.library.table import call, implements
 from autoloop.staging import branches, hidden_state, objects
 from autoloop.staging.choice import Choice
@@ -57,44 +55,24 @@ def _complex(real: Any = 0, imag: Any = 0) -> Scalar:
     return Scalar(lax.complex(a.real - b.imag, a.imag + b.real), Kind.PYTHON, origins_of(real, imag))
 
 
-def _round(number: Any, ndigits: Any = None) -> Any:
-    if isinstance(number, Array) and number.kind is Kind.NUMPY:
-        raise TypeError("type numpy.ndarray doesn't define __round__ method")
-    if ndigits is None and isinstance(number, Scalar) and number.kind is not Kind.JAX:
-        return math_module.to_int(number, jnp.round)
-    digits = 0 if ndigits is None else ndigits.__index__()
-    if not isinstance(number, Traced):
-        return round(number, digits)
-    if number.kind is Kind.JAX:
-        return call(jnp.round, number, digits) if ndigits is not None else call(jnp.round, number).astype(int)
-    if number.kind is not Kind.PYTHON:
-        return call(np.round, number, digits)
-    if number.letter != "f" or not 0 <= digits <= 22:
-        return call(number.python_type if number.letter != "b" else int, call(np.round, number + 0, digits))
-    return Scalar(_round_exactly(number.raw, 10.0**digits), Kind.PYTHON, number.origins)
+def _int(value: Any, base: Any = None) -> Any:
+    if base is None:
+        return math_module.to_int(value)
+    return int(example(value), base)
 
 
-def _round_exactly(x: Any, scale: float) -> Any:
-    """Python rounds the exact decimal value, so a tie in `x * scale` is broken by that product's rounding error."""
-    half = np.finfo(x.dtype).nmant // 2
-
-    def halves(value: Any) -> tuple[Any, Any]:
-        high = lax.reduce_precision(value, np.finfo(x.dtype).nexp, half - 1)
-        return high, value - high
-
-    factor = jnp.asarray(scale, x.dtype)
-    scaled = lax.optimization_barrier(x * factor)
-    (a, b), (c, d) = halves(x), halves(factor)
-    error = ((a * c - scaled) + a * d + b * c) + b * d
-    tie = (scaled - jnp.floor(scaled) == 0.5) & (error != 0)
-    whole = jnp.where(tie, jnp.floor(scaled) + (error > 0), jnp.round(scaled))
-    return jnp.where(abs(scaled) < 2.0 ** np.finfo(x.dtype).nmant, divide(whole, factor), x)
+@implements(pow, always=True)
+def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return call(method, base, exp) if (method := _special(base, "__pow__")) else base**exp
+    traced = any(isinstance(value, (Scalar, Array)) for value in (base, exp, mod))
+    return (math_integers.modular_power if traced else pow)(base, exp, mod)
 
 
-_converting(int, "__int__", math_module.to_int)
+_converting(int, "__int__", _int)
 _converting(float, "__float__", _float)
 _converting(complex, "__complex__", _complex)
-_converting(round, "__round__", _round)
+_converting(round, "__round__", rounding.round_number)
 _converting(abs, "__abs__", abs)
 implements(bool, operator.truth, always=True, takes_choices=True)(lambda value=False: truth(value))
 implements(operator.not_, always=True, takes_choices=True)(lambda value: integers.negate(truth(value)))
@@ -113,10 +91,10 @@ def length(value: Any) -> Any:
         raise TypeError("len() of unsized object")
     if isinstance(value, Traced):
         value.constant("as text that the function looks at")
-    if isinstance(value, list):
+    if isinstance(value, (list, collections.deque)):
         return length_of(value)
     if isinstance(value, dict):
-        return functools.reduce(integers.add, (integers.select(is_bound(each), 1, 0) for each in dict.values(value)), 0)  # type: ignore[arg-type]
+        return integers.total(integers.select(is_bound(each), 1, 0) for each in dict.values(value))
     method = _special(value, "__len__")
     return call(method, value) if method else len(value)
 

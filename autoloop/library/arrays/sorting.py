@@ -1,0 +1,147 @@
+"""Sorting, searching in what is sorted, and sets."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from numpy.lib.array_utils import normalize_axis_index
+
+from autoloop.library.arrays.creation import example
+from autoloop.library.arrays.reshaping import flatten
+from autoloop.library.table import enter, implements, xp
+from autoloop.values import integers, operands, windows
+from autoloop.values import raw as raws
+from autoloop.values.array import Array, common_layout, result
+from autoloop.values.checks import any_of, raise_if_any, raise_when
+from autoloop.values.operands import as_array
+from autoloop.values.scalar import limits_of
+from autoloop.values.traced import Kind, origins_of
+from autoloop.values.windows import Padded, Span
+
+_FEW = 32
+
+
+def _sorted(a: Any, axis: Any) -> tuple[Padded, Padded]:
+    """The items in order, and their positions before. Padding goes last, behind even NaN."""
+    contents = operands.load(a)
+    contents = contents.flattened() if axis is None else contents
+    axis = normalize_axis_index(-1 if axis is None else axis, len(contents.extents))
+    extent, data, valid = contents.extents[axis], raws.lift(contents.data), contents.valid([axis])
+    keys = [data] if valid is None else [raws.broadcast(~valid, data.shape), data]
+    ranks = raws.broadcast(raws.along(extent.ranks(), axis, data.ndim), data.shape)
+    *_, values, places = lax.sort([*keys, ranks], axis, is_stable=True, num_keys=len(keys))
+    span = Span(0, extent.length, extent.bound)
+    return contents.with_extent(axis, span, values), contents.with_extent(axis, span, places)
+
+
+@implements(np.sort)
+def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
+    return Array.of(_sorted(a, axis)[0], Kind.NUMPY, origins_of(a), common_layout(a))
+
+
+@implements(np.argsort)
+def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
+    return Array.of(_sorted(a, axis)[1], Kind.NUMPY, origins_of(a))
+
+
+def _partition(sort: Callable[..., Array], a: Any, kth: Any, axis: Any = -1) -> Array:
+    """NumPy promises no order on either side of `kth`, so sorting does."""
+    ordered = sort(a, axis)
+    length, kth = ordered.shape[axis or 0], xp.asarray(kth)
+    raise_if_any(((kth < -length) | (kth >= length)) & (length > 0), ValueError, "kth out of bounds")
+    return ordered
+
+
+enter({np.partition: functools.partial(_partition, _sort), np.argpartition: functools.partial(_partition, _argsort)})
+
+
+@implements(np.lexsort)
+def _lexsort(keys: Any, axis: int = -1) -> Array:
+    first, *others = keys
+    order = _argsort(first, axis)
+    for key in others:
+        order = xp.take_along_axis(order, _argsort(xp.take_along_axis(key, order, axis), axis), axis)
+    return order
+
+
+@implements(np.unique)
+def _unique(ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
+    ar = as_array(ar)
+    values, order = (Array.of(each, Kind.NUMPY, ar.origins) for each in _sorted(ar, None))
+    first = xp.ones_like(values, bool)
+    first[1:] = (values[1:] != values[:-1]) & (values[:-1] == values[:-1])
+    found = [values[first]] + [order[first]] * bool(return_index)
+    if return_inverse:
+        inverse = xp.zeros_like(order)
+        inverse[order] = xp.cumsum(first) - 1
+        found.append(inverse if ar.ndim == 1 else inverse.reshape(ar.shape))
+    if return_counts:
+        found.append(xp.diff(xp.flatnonzero(first), append=values.size))
+    return tuple(found) if len(found) > 1 else found[0]
+
+
+enter(
+    {
+        np.union1d: lambda ar1, ar2: _unique(xp.concatenate((ar1, ar2), None)),
+        np.intersect1d: lambda ar1, ar2: _filtered(ar1, ar2, False).astype(
+            np.result_type(*map(example, map(as_array, (ar1, ar2))))
+        ),
+        np.setdiff1d: lambda ar1, ar2: _filtered(ar1, ar2, True),
+    }
+)
+
+
+def _filtered(values: Any, others: Any, invert: bool) -> Array:
+    distinct = _unique(values)
+    return distinct[_isin(distinct, others, invert=invert)]
+
+
+@implements(np.isin)
+def _isin(element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Array:
+    element, tests = as_array(element), flatten(test_elements)
+    if tests.bounds[0] <= _FEW:
+        found = xp.any(element[..., None] == tests, -1)
+    else:
+        tests = _sort(tests)
+        at = xp.asarray(_searchsorted(tests, element))
+        found = (at < tests.size) & (lookup(tests, at) == element)
+    return xp.asarray(~found if invert else found)
+
+
+def lookup(table: Array, index: Any) -> Any:
+    """`table[index]` of a vector, with no check: an index out of range gives any item."""
+    places = operands.load(index)
+    data = windows.take(raws.lift(table.load().leading().data), raws.lift(places.data), 0)
+    return result(places._replace(data=data), Kind.NUMPY, origins_of(table, index))
+
+
+@implements(np.searchsorted)
+def _searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
+    table, wanted = operands.load(a if sorter is None else as_array(a)[sorter]).leading(), operands.load(v)
+    if len(table.extents) != 1 or side not in ("left", "right"):
+        raise ValueError("`np.searchsorted` takes a vector, and a side that is 'left' or 'right'")
+    dtype, origins = raws.canonical(np.result_type(table.data.dtype, wanted.data.dtype)), origins_of(a, v, sorter)
+    data = table._replace(data=raws.cast(table.data, dtype)).filled(
+        np.nan if dtype.kind in "fc" else limits_of(dtype)[1]
+    )
+    places = raws.cast(jnp.searchsorted(data, raws.cast(wanted.data, dtype), side), raws.index_dtype())
+    places = jnp.minimum(places, integers.raw(table.shape[0])) if table.is_window else places
+    if wanted.extents:
+        return Array.of(wanted._replace(data=places), Kind.NUMPY, origins)
+    return integers.bounded(places, 0, len(data), origins, Kind.NUMPY)
+
+
+@implements(np.digitize)
+def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    bins, side = as_array(bins), "left" if right else "right"
+    rises, falls = any_of(bins[1:] > bins[:-1]), any_of(bins[1:] < bins[:-1])
+    raise_when(integers.both(rises, falls), ValueError, "bins must be monotonically increasing or decreasing")
+    if falls is False:
+        return _searchsorted(bins, x, side)
+    place = _searchsorted(xp.where(falls, bins[::-1], bins), x, side)
+    return xp.where(falls, bins.size - place, place)[()]
