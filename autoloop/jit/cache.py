@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 
 import jax
 
-from autoloop.errors import AutoloopError
 from autoloop.jit.inputs import Walk, fingerprint
-from autoloop.jit.outside import first_change
-from autoloop.jit.program import Program, Request, trace_program
+from autoloop.jit.program import Program, Request, refusal_at, trace_program
+from autoloop.jit.roots import are_all_same, first_change
 from autoloop.jit.running import Runner
 from autoloop.staging.packing import ListFull
 from autoloop.tracing.context import Decisions
@@ -36,10 +35,11 @@ class Family:
         return tuple([fingerprint(walk.leaves[position]) for position in self.static])
 
     def find(self, walk: Walk) -> tuple[Runner, Walk] | None:
-        runners = self.runners.get(self.key(walk), ())
-        for runner in runners:
-            extended = walk.copy()
-            if _change(runner.program, extended) is None:
+        for runner in self.runners.get(self.key(walk) if self.static else (), ()):
+            program = runner.program
+            if not program.static_leaves and are_all_same(program.roots, walk):
+                return runner, walk
+            if _change(program, extended := walk.copy()) is None:
                 return runner, extended
         return None
 
@@ -61,13 +61,14 @@ class Cache:
         self.compiles = 0
         self.warned: set[str] = set()
 
-    def find(self, key: Hashable, walk: Walk, request: Callable[[], Request]) -> tuple[Runner, Walk]:
+    def find(self, key: Hashable, walk: Walk) -> tuple[Runner, Walk] | None:
         family = self.families.get(key)
-        if family is not None and (found := family.find(walk)):
-            return found
+        return family and family.find(walk)
+
+    def compile(self, key: Hashable, request: Request) -> tuple[Runner, Walk]:
         with self.lock:
             family = self.families.setdefault(key, Family())
-            return family.find(walk) or self._compile(family, request())
+            return family.find(request.walk) or self._compile(family, request)
 
     def _compile(self, family: Family, request: Request) -> tuple[Runner, Walk]:
         decisions, cause = family.decisions, self._cause(family, request.walk)
@@ -79,8 +80,7 @@ class Cache:
         walk = request.walk.copy()
         family.static = sorted(position for position in program.static_leaves if position < len(walk.leaves))
         if (name := first_change(program.roots, walk)) is not None:
-            fix = "Pass its value in as an argument."
-            raise AutoloopError(f"`{name}` changes each time it is read.", fix, *(self.place[:2] if self.place else ()))
+            raise refusal_at(self.place, f"`{name}` changes each time it is read.", "Pass it in as an argument.")
         runner = Runner(program, walk, self.name, self.place)
         if not any(isinstance(const, jax.core.Tracer) for const in program.jaxpr.consts):
             key = family.key(walk)

@@ -22,7 +22,7 @@ R = TypeVar("R")
 
 class _Converted:
     def __init__(self, function: Any) -> None:
-        self._compiled = Compiled(function, (), (), None, True)
+        self._compiled = Compiled(function, frozenset(), None, True)
         self._function = function
         operators.converted(_python_function(function))
         functools.update_wrapper(self, function, updated=())

@@ -58,8 +58,43 @@ def _forward(name: str) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: boxed(getattr(self._get(), name)(*unboxed(args), **kwargs))
 
 
-_BINARY = "add sub mul truediv floordiv mod divmod pow matmul lshift rshift and or xor".split()
-_OTHER = "lt le gt ge eq ne neg pos abs invert len bool int float index repr str format array".split()
+_BINARY = [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "divmod",
+    "pow",
+    "matmul",
+    "lshift",
+    "rshift",
+    "and",
+    "or",
+    "xor",
+]
+_OTHER = [
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "eq",
+    "ne",
+    "neg",
+    "pos",
+    "abs",
+    "invert",
+    "len",
+    "bool",
+    "int",
+    "float",
+    "index",
+    "repr",
+    "str",
+    "format",
+    "array",
+]
 for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHER):
     setattr(Box, f"__{_name}__", _forward(f"__{_name}__"))
 
@@ -67,7 +102,7 @@ for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHER):
 def _mapped(change: Callable[[Any], Any], cls: Any, value: Any) -> Any:
     leaves, structure = jax.tree.flatten(value)
     return (
-        structure.unflatten([change(x) if isinstance(x, cls) else x for x in leaves])
+        jax.tree.unflatten(structure, [change(x) if isinstance(x, cls) else x for x in leaves])
         if any(isinstance(x, cls) for x in leaves)
         else value
     )

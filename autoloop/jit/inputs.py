@@ -26,6 +26,8 @@ SMALL_INT = 2**48
 _LONG_LIST = 32
 _FUNCTIONS = (type, types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.sum), type(functools.cache(len)))
 _DESCRIPTORS = (staticmethod, classmethod, property, functools.cached_property)
+_JAX_ARRAYS: set[type] = set()
+"""The classes of concrete JAX arrays seen so far, since `isinstance` is slow for them."""
 
 
 class TooDeep(Exception):
@@ -42,6 +44,9 @@ class Walk:
         self.originals: list[Any] = []
         self.positions: dict[int, int] = {}
         self.has_jax = False
+
+    def size(self) -> int:
+        return len(self.leaves) + len(self.originals)
 
     def copy(self) -> Walk:
         twin = Walk()
@@ -62,19 +67,18 @@ class Walk:
         if not static and (cls is float or cls is complex or (cls is int and -(2**63) <= value < 2**63)):
             self.leaves.append(value)
             return "number", cls, cls is int and -SMALL_INT <= value <= SMALL_INT
+        if id(value) in self.positions:
+            return "again", self.positions[id(value)]
+        if cls is dict and depth <= limits.INPUT_DEPTH:
+            self._keep(value)
+            return "dict", tuple(value), tuple([self.spec(each, static, depth + 1) for each in value.values()])
+        if cls in _JAX_ARRAYS or isinstance(value, (jax.Array, jax.ShapeDtypeStruct)):
+            return self._jax(value)
         if not static and isinstance(value, np.number) and raws.is_supported(value.dtype):
             self.leaves.append(value)
             return "number", cls, False
         if objects.is_value(value):
             return "same", Pin(value)
-        if id(value) in self.positions:
-            return "again", self.positions[id(value)]
-        if isinstance(value, (jax.Array, jax.ShapeDtypeStruct)):
-            self._keep(value)
-            self.leaves.append(value)
-            is_tracer = isinstance(value, jax.core.Tracer)
-            self.has_jax |= not is_tracer
-            return "jax", value.shape, value.dtype, getattr(value, "weak_type", False), is_tracer
         if depth > limits.INPUT_DEPTH:
             raise TooDeep
         return self._object(value, static, depth + 1)
@@ -83,12 +87,25 @@ class Walk:
         self.positions[id(value)] = len(self.originals)
         self.originals.append(value)
 
+    def _jax(self, value: Any) -> Spec:
+        self._keep(value)
+        self.leaves.append(value)
+        if type(value) in _JAX_ARRAYS:
+            self.has_jax = True
+            return "jax", value.aval, False
+        is_tracer = isinstance(value, jax.core.Tracer)
+        self.has_jax |= not is_tracer
+        if isinstance(value, jax.Array) and not is_tracer and isinstance(value.dtype, np.dtype):
+            _JAX_ARRAYS.add(type(value))
+            return "jax", jax.typeof(value), False
+        return "jax", jax.core.ShapedArray(value.shape, value.dtype, getattr(value, "weak_type", False)), is_tracer
+
     def _object(self, value: Any, static: bool, depth: int) -> Spec:
         cls = type(value)
         if cls is list and len(value) > _LONG_LIST and not static and (column := _as_column(value)) is not None:
             self._keep(value)
             self.leaves.append(column)
-            return "numbers", column.shape, column.dtype, type(value[0])
+            return "numbers", len(column), type(value[0])
         if _is_fixed(value):
             return "same", Pin(value)
         if cls is set:

@@ -23,7 +23,8 @@ class Inspection(NamedTuple):
 def inspect_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inspection:
     """Traces the call, and runs nothing."""
     _, runner, _ = compiled_form(function)._find(args, kwargs, True)
-    program, changes = runner.program, []
+    program = runner.program
+    changes: list[passes.Note] = []
     with runner.precision():
         passes.optimise(program.jaxpr, platform=jax.default_backend(), notes=changes)
     rewritten = defaultdict(set)

@@ -2,34 +2,37 @@
 
 from __future__ import annotations
 
-import contextlib
-import sys
-import threading
 import types
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import jax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from autoloop import library, operators, passes
+from autoloop.errors import AutoloopError
+from autoloop.jit.copies import input_p
+from autoloop.jit.direct_results import DirectResults
+from autoloop.jit.frames import room_for_frames
 from autoloop.jit.inputs import Spec, Walk
-from autoloop.jit.outside import Outside, Root, input_p
-from autoloop.jit.results import DirectResults, TransformedResults
-from autoloop.staging import blocks, objects
+from autoloop.jit.outside import Outside
+from autoloop.jit.roots import Root
+from autoloop.jit.transformed_results import TransformedResults
+from autoloop.staging import blocks
 from autoloop.staging.export import Plan, Run
 from autoloop.tracing import failures
 from autoloop.tracing.context import Decisions, Note, Reason, Trace, active
 from autoloop.tracing.failures import Failure
 from autoloop.tracing.origins import DATA, Input, inputs_in, loops_in
 from autoloop.tracing.places import Place
-from autoloop.tracing.signals import NeedsConstant, Refusal, Signal, refuse
+from autoloop.tracing.signals import NeedsConstant, Refusal, Signal
 from autoloop.values import raw as raws
-from autoloop.values.array import Array, dispute
 from autoloop.values.traced import Kind
 
 _FRAMES = 20_000
+"""Each level of the user's nesting takes dozens of frames of ours and JAX's."""
 
 
 class Request(NamedTuple):
@@ -51,28 +54,32 @@ class Program:
     jaxpr: ClosedJaxpr
     inputs: list[int]
     wide: bool
+    # When it serves
     roots: list[Root]
     static_leaves: dict[int, Any]
     input_origins: dict[int, Input]
+    # What a run gives
+    result: Plan | None
+    write_back: Callable[[Run], None] | None
+    written: list[int]
+    failures: list[Failure]
+    registers: list[Hashable]
+    # What to tell the user
     notes: list[Note]
     narrowed: bool
     static: dict[str, Reason | None]
-    result: Plan | None = None
-    write_back: Callable[[Run], None] | None = None
-    written: list[int] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
-    registers: list[Hashable] = field(default_factory=list)
 
 
 def trace_program(request: Request, decisions: Decisions) -> Program:
     decisions.uses_jax |= request.walk.has_jax
+    has_operators = False
     while True:
-        attempt = _Attempt(request, decisions)
+        attempt = _Attempt(request, decisions, has_operators)
         try:
-            with _room_for_frames():
+            with room_for_frames(_FRAMES):
                 return attempt.run()
         except Signal:
-            signal = attempt.trace.signal
+            signal, has_operators = attempt.trace.signal, attempt.outside.unconverted.has_operators
         if isinstance(signal, Refusal) and not (isinstance(signal, NeedsConstant) and _decide(signal, decisions)):
             raise signal.error(last_line(request.function)) from None
 
@@ -90,6 +97,10 @@ def _decide(signal: NeedsConstant, decisions: Decisions) -> bool:
     return bool(loops)
 
 
+def is_x64() -> bool:
+    return jax.enable_x64.value
+
+
 def innermost(function: Any) -> Any:
     while (inner := getattr(function, "__func__", None) or getattr(function, "func", None)) is not None:
         function = inner
@@ -97,50 +108,30 @@ def innermost(function: Any) -> Any:
 
 
 def last_line(function: Any) -> Place | None:
-    """Where to point if the trouble is with the result."""
+    """Where to point if the trouble is with the call as a whole, or with its result."""
     code = getattr(innermost(function), "__code__", None)
     return code and Place(code.co_filename, max(line or 0 for _, _, line in code.co_lines()), code.co_name)
 
 
-_frames_lock = threading.Lock()
-_frame_limits: list[int] = []
-
-
-@contextlib.contextmanager
-def _room_for_frames() -> Iterator[None]:
-    """Each level of the user's nesting takes dozens of frames of ours and JAX's."""
-    with _frames_lock:
-        _frame_limits.append(sys.getrecursionlimit())
-        sys.setrecursionlimit(max(_FRAMES, _frame_limits[0]))
-    try:
-        yield
-    finally:
-        with _frames_lock:
-            limit = _frame_limits.pop()
-            if not _frame_limits:
-                sys.setrecursionlimit(limit)
+def refusal_at(place: Place | None, cause: str, fix: str) -> AutoloopError:
+    return AutoloopError(cause, fix, place.file, place.line) if place else AutoloopError(cause, fix)
 
 
 def _tracer_kind(request: Request, decisions: Decisions) -> Kind:
-    if request.dialect:
+    if request.dialect or decisions.uses_jax:
         return Kind.NUMPY if request.dialect == "numpy" else Kind.JAX
-    if decisions.uses_jax:
-        return Kind.JAX
     values = list(getattr(innermost(request.function), "__globals__", {}).values())
-    modules = {
-        value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", None)
-        for value in values
-        if isinstance(value, types.ModuleType) or callable(value)
-    }
+    modules = [value.__name__ for value in values if isinstance(value, types.ModuleType)]
+    modules += [getattr(value, "__module__", "") for value in values if callable(value)]
     return Kind.NUMPY if "numpy" in modules and "jax.numpy" not in modules else Kind.UNKNOWN
 
 
 class _Attempt:
-    def __init__(self, request: Request, decisions: Decisions) -> None:
-        self.request, self.decisions = request, decisions
+    def __init__(self, request: Request, decisions: Decisions, has_operators: bool) -> None:
+        self.request, self.decisions, self.has_operators = request, decisions, has_operators
         self.trace = Trace(decisions, checks=request.checks, direct=request.direct)
-        self.wide = request.direct and not decisions.uses_jax or bool(jax.config.jax_enable_x64)
-        self.assumed_numpy = self.wide != jax.config.jax_enable_x64 or not (request.direct or request.dialect)
+        self.wide = is_x64() or (request.direct and not decisions.uses_jax)
+        self.assumed_numpy = self.wide != is_x64() or not (request.direct or request.dialect)
         self.result: Plan | None = None
         self.write_back: Callable[[Run], None] | None = None
 
@@ -155,90 +146,64 @@ class _Attempt:
 
     def _trace_border(self) -> list[Any]:
         request, trace = self.request, self.trace
-        outside = trace.outside = Outside(
-            request.walk.copy(), _tracer_kind(request, self.decisions), self.assumed_numpy
+        self.outside = trace.outside = Outside(
+            request.walk.copy(),
+            request.static,
+            _tracer_kind(request, self.decisions),
+            assumed_numpy=self.assumed_numpy,
+            has_operators=self.has_operators,
         )
-        outside.static_roots.update(request.static)
-        values = outside.copy_all(request.arguments)
-        args = [value for value, (_, key, _) in zip(values, request.arguments) if isinstance(key, int)]
-        kwargs = {key: value for value, (_, key, _) in zip(values, request.arguments) if isinstance(key, str)}
-        self.exporter = (DirectResults if request.direct else TransformedResults)(outside)
-
-        def call() -> Any:
-            callee = request.function
-            function = outside.read(("callee",), getattr(callee, "__name__", "the function"), lambda walk: callee)
-            return operators.call(function, *args, **kwargs)
-
-        live, value = blocks.guarded(call)
+        live, value = blocks.guarded(self._call)
+        self.results = (DirectResults if request.direct else TransformedResults)(self.outside)
         if live:
-            self.exporter = (DirectResults if request.direct else TransformedResults)(outside)
-            self._check_not_lost(value)
-            if isinstance(self.exporter, DirectResults):
-                self.write_back = self.exporter.write_back()
-            self.result = self.exporter.plan(value)
-        if trace.failures or outside.has_token:
+            self.results.check_effect_is_kept(value)
+            self.write_back = self.results.write_back()
+            self.result = self.results.plan(value)
+        self.registers: list[Hashable] = []
+        if trace.failures or self.outside.token is not None:
             failures.code()
-        self.registers = list(trace.registers) if trace.failures or outside.has_token else []
-        lengths = getattr(self.exporter, "lengths", [])
-        self.length_count = len(lengths)
-        return [
-            *map(raws.lift, self.exporter.values),
-            *(trace.registers[key].value for key in self.registers),
-            *lengths,
-        ]
+            self.registers = list(trace.registers)
+        registers = [trace.registers[key].value for key in self.registers]
+        return [*map(raws.lift, self.results.values), *registers, *self.results.lengths]
 
-    def _check_not_lost(self, value: Any) -> None:
-        """A function that returns nothing and writes to a copy has no effect, which cannot be what was meant."""
-        if value is not None:
-            return
-        for copy in self.trace.outside.copies.values():
-            if isinstance(copy.value, Array):
-                if copy.value.buffer.root in self.trace.disputed:
-                    raise dispute(self.trace.disputed[copy.value.buffer.root])
-                is_copy = copy.value.kind is Kind.JAX or not self.request.direct
-                written = is_copy and copy.value.buffer.root.value is not copy.first
-            else:
-                is_argument = (
-                    not self.request.direct and isinstance(copy.root, (int, str)) and isinstance(copy.first, dict)
-                )
-                written = is_argument and bool(
-                    objects.changed_keys(copy.value, copy.first, objects.contents(copy.value))
-                )
-            if written:
-                refuse(
-                    "The function writes to an argument and returns `None`, but it works on a copy: "
-                    "JAX arrays never change, and under a JAX transformation no argument does.",
-                    "Return the array.",
-                )
+    def _call(self) -> Any:
+        callee, arguments = self.request.function, self.request.arguments
+        values = dict(zip((key for _, key, _ in arguments), self.outside.copy_all(arguments)))
+        function = self.outside.read(("callee",), getattr(callee, "__name__", "the function"), lambda walk: callee)
+        args = [value for key, value in values.items() if isinstance(key, int)]
+        return operators.call(function, *args, **{key: x for key, x in values.items() if isinstance(key, str)})
 
-    def _program(self, closed: ClosedJaxpr) -> Program:
-        trace, outside = self.trace, self.trace.outside
-        given = [eqn for eqn in closed.eqns if eqn.primitive is input_p]
-        positions = [eqn.params["position"] for eqn in given]
-        eqns = [eqn for eqn in closed.eqns if eqn.primitive is not input_p]
-        invars = [eqn.outvars[0] for eqn in given]
-        closed = ClosedJaxpr(closed.jaxpr.replace(eqns=eqns, invars=invars), closed.consts)
-        kept = len(closed.out_avals) - self.length_count
-        if self.length_count:
-            self._find_lengths(closed, kept, positions)
-        closed, used = passes.prune(passes.simplify(closed), [k < kept for k in range(len(closed.out_avals))])
-        inputs = [position for position, is_used in zip(positions, used) if is_used]
+    def _program(self, traced: ClosedJaxpr) -> Program:
+        outside, copier = self.outside, self.outside.copier
+        closed, positions = _with_parameters(traced)
+        closed = passes.simplify(closed)
+        is_length = [k >= len(closed.out_avals) - len(self.results.lengths) for k in range(len(closed.out_avals))]
+        if any(is_length):
+            self._find_lengths(closed, is_length, positions)
+        closed, used = passes.prune(closed, [not each for each in is_length])
+        origins = (copier.inputs[position] for position in copier.static_leaves)
+        asked_for = (name for _, key, name in self.request.arguments if key in self.request.static)
         return Program(
-            closed, inputs, self.wide, outside.roots, outside.static_leaves, outside.inputs, trace.notes, outside.narrowed,
-            self._static_names(),
-            self.result, self.write_back, getattr(self.exporter, "written", []), trace.failures, self.registers,
-        )  # fmt: skip
+            jaxpr=closed,
+            inputs=list(compress(positions, used)),
+            wide=self.wide,
+            roots=outside.roots,
+            static_leaves=copier.static_leaves,
+            input_origins=copier.inputs,
+            result=self.result,
+            write_back=self.write_back,
+            written=self.results.written,
+            failures=self.trace.failures,
+            registers=self.registers,
+            notes=self.trace.notes,
+            narrowed=copier.narrowed,
+            static={origin.name: self.decisions.static.get(origin) for origin in origins} | dict.fromkeys(asked_for),
+        )
 
-    def _static_names(self) -> dict[str, Reason | None]:
-        outside, request = self.trace.outside, self.request
-        origins = (outside.inputs[position] for position in outside.static_leaves)
-        found = {origin.name: self.decisions.static.get(origin) for origin in origins}
-        return found | {name: None for _, key, name in request.arguments if key in request.static}
-
-    def _find_lengths(self, closed: ClosedJaxpr, kept: int, positions: list[int]) -> None:
-        wanted = [k >= kept for k in range(len(closed.out_avals))]
-        lengths, used = passes.prune(passes.simplify(closed), wanted, effects=False)
-        needed = [self.trace.outside.inputs.get(position) for position, is_used in zip(positions, used) if is_used]
+    def _find_lengths(self, closed: ClosedJaxpr, is_length: list[bool], positions: list[int]) -> None:
+        """Run the part of the program that decides the lengths of its results, if that needs no input."""
+        lengths, used = passes.prune(closed, is_length, effects=False)
+        needed: list[Any] = [self.outside.copier.inputs.get(position) for position in compress(positions, used)]
         if needed or any(isinstance(const, jax.core.Tracer) for const in lengths.consts):
             raise NeedsConstant(
                 frozenset(needed) if needed and all(needed) else DATA,
@@ -247,4 +212,12 @@ class _Attempt:
                 last_line(self.request.function),
             )
         with jax.core.eval_context():
-            self.exporter.known_lengths += map(int, jax.jit(jaxpr_as_fun(lengths))())  # type: ignore[union-attr]
+            self.results.known_lengths.extend(map(int, jax.jit(jaxpr_as_fun(lengths))()))
+
+
+def _with_parameters(closed: ClosedJaxpr) -> tuple[ClosedJaxpr, list[int]]:
+    """With the inputs that the trace met as its parameters, and the position of each among the leaves."""
+    given = [eqn for eqn in closed.eqns if eqn.primitive is input_p]
+    rest = [eqn for eqn in closed.eqns if eqn.primitive is not input_p]
+    jaxpr = closed.jaxpr.replace(eqns=rest, invars=[eqn.outvars[0] for eqn in given])
+    return ClosedJaxpr(jaxpr, closed.consts), [eqn.params["position"] for eqn in given]

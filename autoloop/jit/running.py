@@ -10,11 +10,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from autoloop.errors import AutoloopError
 from autoloop.jit import transfer
 from autoloop.jit.inputs import Walk
 from autoloop.jit.outside import CALL_TOKEN
-from autoloop.jit.program import Program
+from autoloop.jit.program import Program, refusal_at
 from autoloop.primitives import call_program, raise_if
 from autoloop.staging import effects
 from autoloop.staging.export import Run
@@ -57,9 +56,6 @@ class Runner:
     def precision(self) -> Any:
         return jax.enable_x64(True) if self.program.wide else _UNCHANGED
 
-    def refusal(self, cause: str, fix: str) -> AutoloopError:
-        return AutoloopError(cause, fix, *(self.place[:2] if self.place else ()))
-
     def arguments(self, walk: Walk, token: Any = None) -> list[Any]:
         leaves = walk.leaves
         given = [token if position == CALL_TOKEN else leaves[position] for position in self.program.inputs]
@@ -67,7 +63,7 @@ class Runner:
             array = np.asarray(given[k])
             if (array.astype(self.program.jaxpr.in_avals[k].dtype) != array).any():
                 cause = "An integer argument does not fit in the 32 bits that JAX is set to."
-                raise self.refusal(cause, "Set `jax_enable_x64`.")
+                raise refusal_at(self.place, cause, "Set `jax_enable_x64`.")
         return given
 
     def run(self, walk: Walk, call: effects.Call | None) -> Any:
@@ -102,7 +98,8 @@ class Runner:
             array = walk.originals[position]
             for other in walk.originals:
                 if type(other) is np.ndarray and other is not array and _overlap(array, other):
-                    raise self.refusal(
+                    raise refusal_at(
+                        self.place,
                         "The function writes to an array that overlaps another one that it is given.",
                         "Pass the whole array and slice it inside the function, or pass a copy.",
                     )

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import functools
+import re
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.experimental import io_callback
 
-from autoloop import passes
-from autoloop.primitives import call_program
-from autoloop.primitives.derived import closure_free
+from autoloop.library.callbacks import run_apart
 from autoloop.source import is_user_code
-from autoloop.staging import blocks, branches, effects, lists, objects
+from autoloop.staging import branches, lists, objects
 from autoloop.staging.choice import Choice
-from autoloop.staging.journal import Journal
 from autoloop.staging.rows import has_rows
-from autoloop.tracing import failures, places
+from autoloop.tracing import failures
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA, NONE, Origins
 from autoloop.tracing.signals import Halt, Restart, need_constant, refuse, reraise_swallowed
@@ -29,8 +27,9 @@ from autoloop.values.array import Array, adopt, result
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind, Traced, origins_of
 
-_TRACING_ERRORS = (TypeError, ValueError, IndexError)
-_SEE_NO_VALUES = ("jax._src.tree", "jax._src.tree_util", "jax.tree", "jax.tree_util")
+_ABOUT_TRACERS = re.compile(r"[Tt]race[rd]|concrete|hashable|static")
+_ON_STRUCTURE = {id(function) for module in (jax.tree, jax.tree_util) for function in vars(module).values()}
+_HOST_CALLS = (jax.pure_callback, jax.debug.callback, io_callback)
 _STACKING = {"stack", "array", "asarray"}
 
 
@@ -44,28 +43,38 @@ def note_jax() -> None:
 
 
 def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    if getattr(function, "__module__", None) in _SEE_NO_VALUES:
+    if id(function) in _ON_STRUCTURE:
         return _on_structure(function, args, kwargs)
     note_jax()
     if getattr(function, "__name__", "") in _STACKING and args and isinstance(args[0], list) and has_rows(args[0]):
         args = (Array.of(operands.load(args[0]), Kind.JAX, origins_of(args[0])), *args[1:])
     if (outcome := _on_windows(function, args, kwargs)) is not None:
         return outcome
+    if any(function is each for each in _HOST_CALLS) and args:
+        function, args = functools.partial(function, _for_host(args[0])), args[1:]
     crossing = _Crossing()
     plain_args, plain_kwargs = crossing.unwrap((tuple(args), kwargs))
     if objects.is_mutable(function):
         function = crossing.unwrap(function)
     try:
         value = function(*plain_args, **plain_kwargs)
-    except _TRACING_ERRORS as error:
+    except (TypeError, ValueError, IndexError) as error:
         reraise_swallowed()
-        mentions_tracer = isinstance(error, jax.errors.JAXTypeError) or "race" in str(error)
-        if crossing.numbers and mentions_tracer:
+        if crossing.numbers and _ABOUT_TRACERS.search(str(error)):
             need_constant(crossing.numbers, "where JAX needs a constant")
-        if mentions_tracer:
+        if isinstance(error, jax.errors.JAXTypeError) or "racer" in str(error):
             refuse(f"JAX cannot compile this: {str(error).splitlines()[0]}", "Pass the value in as a Python number.")
         raise
     return wrap(value, crossing.origins | DATA if crossing.has_functions else crossing.origins)
+
+
+def _for_host(function: Any) -> Any:
+    """The host calls this when the program runs, so it must be the user's real function."""
+    if not _is_users(function):
+        return function
+    if id(function) not in current().outside.functions:
+        refuse("A callback that the host runs is made inside the compiled function.", "Define it at module level.")
+    return current().outside.functions[id(function)]
 
 
 def _on_structure(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -108,7 +117,7 @@ def wrap(value: Any, origins: Origins = DATA) -> Any:
     leaves, structure = jax.tree.flatten(value)
     if not any(isinstance(leaf, (jax.Array, np.ndarray)) for leaf in leaves):
         return value
-    return structure.unflatten([adopt(leaf, origins) for leaf in leaves])
+    return jax.tree.unflatten(structure, [adopt(leaf, origins) for leaf in leaves])
 
 
 def unwrap(value: Any) -> Any:
@@ -187,52 +196,3 @@ def _callback(function: Any) -> Callable[..., Any]:
 
     converted.__name__ = converted.__qualname__ = getattr(function, "__name__", "function")
     return converted
-
-
-def run_apart(body: Callable[[], Any], roots: Sequence[Any]) -> Any:
-    """Trace `body` as a program of its own. JAX may transform it, so nothing but its result can leave it."""
-    trace = current()
-    saved = trace.registers, trace.handlers, trace.differentiable, len(trace.failures)
-    trace.registers, trace.handlers, trace.differentiable = {}, [], True
-    found: dict[str, Any] = {}
-
-    def traced() -> list[Any]:
-        with Journal(roots) as journal:
-            outcome = blocks.run(journal, DATA, body)
-        if not outcome.live:
-            failure = trace.failures[-1]
-            if failure.registers:
-                refuse("This function, which JAX calls, raises on every path.", "Raise outside it.")
-            raise places.with_traceback(failure.make(), failure.stack)
-        registers = {key: outcome.writes[slot][0] for key, slot in trace.registers.items() if slot in outcome.writes}
-        if outcome.changes or len(outcome.writes) > len(registers):
-            refuse("A function that JAX calls changes something outside itself.", "Return the new value instead.")
-        leaves, found["structure"] = jax.tree.flatten(outcome.value)
-        found["leaves"], found["keys"] = (
-            [_TRACED if isinstance(leaf, jax.Array) else leaf for leaf in leaves],
-            list(registers),
-        )
-        return [*registers.values(), *(leaf for leaf in leaves if isinstance(leaf, jax.Array))]
-
-    try:
-        program = jax.make_jaxpr(traced)()
-    finally:
-        trace.registers, trace.handlers, trace.differentiable = saved[:3]
-    if any(eqn.primitive.name in ("while", "scan", "cond") for eqn in program.eqns):
-        outputs = call_traced(program)
-    else:
-        outputs = jaxpr_as_fun(program)()
-    registers, results = dict(zip(found["keys"], outputs)), list(outputs[len(found["keys"]) :])
-    if len(trace.failures) > saved[3]:
-        results = effects.report_failure(registers, results, to_call=trace.direct)
-        del trace.failures[saved[3] :]
-    arrays = iter(results)
-    return found["structure"].unflatten([next(arrays) if leaf is _TRACED else leaf for leaf in found["leaves"]])
-
-
-def call_traced(program: ClosedJaxpr) -> list[Any]:
-    """Call a program that has no parameters. What it closed over becomes its arguments."""
-    return call_program(passes.simplify(closure_free(program.jaxpr)), *program.consts)
-
-
-_TRACED = object()

@@ -74,7 +74,7 @@ class Pullbacks:
             return jax.vjp(function, *(args[slot] for slot in moving))[1](given)
 
         avals = [value.aval for value in op.ins]
-        key = op.eqn.primitive, tuple(map(_hashable, op.eqn.params.items())), tuple(avals), tuple(moving), reached
+        key = op.eqn.primitive, tuple(map(_hashable, op.eqn.params.values())), tuple(avals), tuple(moving), reached
         if key not in self._traced:
             program = jax.make_jaxpr(pullback)(avals, [out.aval for out in compress(op.outs, reached)])
             self._traced[key] = passes.prune(program, [True] * len(moving))
@@ -82,7 +82,10 @@ class Pullbacks:
 
 
 def _hashable(value: Any) -> Any:
-    return tuple(map(_hashable, value)) if type(value) in (list, tuple) else value
+    try:
+        return hash(value), value
+    except TypeError:
+        return id(value)  # Its equation outlives the cache.
 
 
 def _rule(op: Op) -> Any:

@@ -121,6 +121,7 @@ class _Carried:
     """A pytree that each step replaces. `leaves` is a list, which the staging carries."""
 
     def __init__(self, scope: Scope, initial: Any) -> None:
+        self.structure: Any
         leaves, self.structure = jax.tree.flatten(initial)
         self.scope, self.leaves = scope, [tuple(map(scope.inward, leaves))]
 
@@ -166,7 +167,7 @@ def _scan(scope: Scope, f: Any, init: Any, xs: Any, count: int, reverse: bool, u
         arrays = [output(position, leaf) for position, leaf in enumerate(leaves)]
         for array, leaf in zip(arrays, leaves if count else ()):
             subscripts.put(array, at, leaf)
-        stacked[:] = [structure.unflatten(arrays)]
+        stacked[:] = [jax.tree.unflatten(structure, arrays)]
         return True
 
     with take_current_trace() as outer_level:

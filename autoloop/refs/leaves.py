@@ -23,7 +23,7 @@ def stack_leaves(trees: Sequence[Any], axis: int = 0) -> Any:
 def unstack_leaves(tree: Any) -> list[Any]:
     """A pytree for each position along the leading axis of `tree`'s leaves."""
     leaves, structure = jax.tree.flatten(tree)
-    return [structure.unflatten([leaf[k] for leaf in leaves]) for k in range(leading_length(leaves) or 0)]
+    return [jax.tree.unflatten(structure, [leaf[k] for leaf in leaves]) for k in range(leading_length(leaves) or 0)]
 
 
 def leading_length(arrays: Sequence[Any], given: int | None = None) -> int | None:

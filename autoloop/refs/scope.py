@@ -14,7 +14,7 @@ from jax.extend.core import get_opaque_trace_state
 
 from autoloop import operators
 from autoloop.jit.function import is_transformed
-from autoloop.library import border
+from autoloop.library import border, callbacks
 from autoloop.library.table import call, implements
 from autoloop.primitives import raise_if
 from autoloop.staging.choice import Choice
@@ -142,9 +142,10 @@ class JaxScope(Scope):
         except Refusal as refusal:
             raise refusal.error(None) from None
         finally:
-            for token in tokens:
-                token.var.reset(token)
-        registers, value = jax.tree.unflatten(jax.tree.structure(shapes), border.call_traced(program))
+            active.reset(tokens[0])
+            _open.reset(tokens[1])
+            operators.backend.reset(tokens[2])
+        registers, value = jax.tree.unflatten(jax.tree.structure(shapes), callbacks.call_traced(program))
         if not registers:
             return value
         named = dict(zip(self.trace.registers, registers))
@@ -152,7 +153,7 @@ class JaxScope(Scope):
         if not is_transformed() and named[failures.CODE]:
             raise make(*registers)
         leaves, structure = jax.tree.flatten(value)
-        return structure.unflatten(raise_if(named[failures.CODE] != 0, make, registers, leaves))
+        return jax.tree.unflatten(structure, raise_if(named[failures.CODE] != 0, make, registers, leaves))
 
     def _trace_border(self, body: Callable[[], Any]) -> Any:
         value = body()

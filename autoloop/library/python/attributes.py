@@ -90,10 +90,8 @@ def get_attr(value: Any, name: str) -> Any:
         found = class_attribute(value, name) if objects.package_of_class(value) is None else UNBOUND
         plain = (
             found is UNBOUND
-            or name.startswith("__")
-            and not callable(found)
-            or isinstance(found, value)
-            and cls is not type
+            or (name.startswith("__") and not callable(found))
+            or (isinstance(found, value) and cls is not type)
         )
         return getattr(value, name) if plain else _described(found, _MISSING, value)
     if isinstance(value, types.ModuleType):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import dis
 import inspect
+import itertools
 import operator
 import types
 from collections.abc import Sequence
@@ -30,16 +31,17 @@ from autoloop.values.scalar import is_number
 def is_generated(function: Any) -> bool:
     """Written by `dataclass` or `namedtuple`, and so without source or control flow of the user's."""
     code = getattr(function, "__code__", None)
-    return (
-        code is not None
-        and code.co_filename == "<string>"
-        and (code.co_name.startswith("__") or code.co_name == "<lambda>" and "_tuple_new" in code.co_names)
-    )
+    if code is None or code.co_filename != "<string>":
+        return False
+    return code.co_name.startswith("__") or "_tuple_new" in code.co_names
 
 
 def prepared(function: types.FunctionType) -> types.FunctionType:
+    outside = current().outside
     try:
-        return converted(current().outside.function(function))
+        return converted(
+            outside.function(function), variant="overloaded" if outside.unconverted.has_operators else "staged"
+        )
     except AutoloopError as error:
         place = (
             Place(error.file, error.line, "")
@@ -91,7 +93,7 @@ def _generator(function: types.FunctionType, args: Sequence[Any], kwargs: dict[s
 
 def has_handler(code: types.CodeType) -> bool:
     names = [instruction.opname for instruction in dis.get_instructions(code)]
-    bare = any(pair == ("PUSH_EXC_INFO", "POP_TOP") for pair in zip(names, names[1:]))
+    bare = any(pair == ("PUSH_EXC_INFO", "POP_TOP") for pair in itertools.pairwise(names))
     return bare or "CHECK_EXC_MATCH" in names
 
 
@@ -99,7 +101,7 @@ def instantiate(cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     trace = current()
     if not (objects.keeps_state_in_attributes(cls) or issubclass(cls, tuple)):
         return known.adopted(cls(*args, **kwargs))
-    trace.outside.watch_class(cls)
+    trace.outside.unconverted.watch_class(cls)
     if type(cls).__call__ is not type.__call__:
         return _with_fields_adopted(cls(*args, **kwargs))
     new = cls.__new__

@@ -1,0 +1,187 @@
+"""The trace works on stand-ins for what a call is given, so the caller's objects change only after a run."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend.core import Primitive, set_current_trace, take_current_trace
+
+from autoloop.jit.inputs import SMALL_INT, Spec, Walk, fingerprint
+from autoloop.library import border
+from autoloop.staging import lists, objects
+from autoloop.staging.hidden_state import Opaque
+from autoloop.staging.objects import Namespace, Pin, Shape
+from autoloop.tracing.context import current
+from autoloop.tracing.origins import DATA, NONE, Input, Origins
+from autoloop.values import raw as raws
+from autoloop.values.array import Array
+from autoloop.values.buffers import Storage
+from autoloop.values.forms import Symbol
+from autoloop.values.scalar import PYTHON_NUMBERS, Scalar, is_number, limits_of
+from autoloop.values.traced import Kind
+
+input_p = Primitive("autoloop_input")
+"""An input that is found in the middle of a trace. Its equations become the program's parameters afterwards."""
+input_p.def_abstract_eval(lambda *, aval, position: aval)
+
+
+class Copy(NamedTuple):
+    """The stand-in for `originals[position]`, what it held at first, and the argument or global that it is part of."""
+
+    value: Any
+    position: int
+    first: Any
+    root: Hashable
+
+
+def is_argument(root: Hashable) -> bool:
+    return isinstance(root, (int, str))
+
+
+class Copier:
+    """Builds stand-ins from descriptions, in the order in which `walk` made them. Each tag has a method."""
+
+    def __init__(
+        self, walk: Walk, tracer_kind: Kind, static_roots: frozenset[Hashable], namespace: Callable[[Any], Namespace]
+    ) -> None:
+        self.walk, self.tracer_kind, self.static_roots, self._namespace = walk, tracer_kind, static_roots, namespace
+        self.copies: dict[int, Copy] = {}
+        self.inputs: dict[int, Input] = {}
+        self.static_leaves: dict[int, Any] = {}
+        self.roots_with_constants: set[Hashable] = set()
+        self.classes: list[type] = []
+        self.narrowed = False
+        self._made: list[Any] = []
+        self._root: Hashable = None
+        self._leaf_count = self._first_leaf = 0
+        with take_current_trace() as top:
+            self._top = top
+
+    def copy(self, spec: Spec, root: Hashable, name: str) -> Any:
+        self._root, self._first_leaf = root, self._leaf_count
+        return self._build(spec, name)
+
+    def parameter(self, position: int, shape: tuple[int, ...], dtype: Any) -> Any:
+        with set_current_trace(self._top):
+            return input_p.bind(aval=jax.core.ShapedArray(shape, dtype), position=position)
+
+    def _build(self, spec: Spec, name: str) -> Any:
+        return getattr(self, f"_{spec[0]}")(name, *spec[1:])
+
+    def _reserve(self, value: Any = None) -> int:
+        self._made.append(value)
+        return len(self._made) - 1
+
+    def _keep(self, value: Any, position: int | None = None) -> Any:
+        position = self._reserve() if position is None else position
+        self._made[position] = value
+        first = value.buffer.root.value if isinstance(value, Array) else None
+        first = objects.contents(value) if objects.is_mutable(value) else first
+        self.copies[id(value)] = Copy(value, position, first, self._root)
+        return value
+
+    def _leaf(self, name: str, shape: tuple[int, ...], dtype: Any, *, is_data: bool) -> tuple[Any, Origins]:
+        """The traced input, or the value itself and no origins if we compile for it."""
+        position, self._leaf_count = self._leaf_count, self._leaf_count + 1
+        value, origin = self.walk.leaves[position], Input((self._root, position - self._first_leaf), name)
+        if not is_data:
+            self.inputs[position] = origin
+            if origin in current().decisions.static or self._root in self.static_roots:
+                self.static_leaves[position] = fingerprint(value)
+                return value, NONE
+        narrow = raws.canonical(dtype)
+        self.narrowed |= narrow != dtype and isinstance(value, (np.ndarray, np.generic))
+        return self.parameter(position, shape, narrow), DATA if is_data else frozenset({origin})
+
+    def _same(self, name: str, pin: Pin) -> Any:
+        if is_number(pin.value) and not is_argument(self._root):
+            self.roots_with_constants.add(self._root)
+        return pin.value
+
+    def _again(self, name: str, position: int) -> Any:
+        return self._made[position]
+
+    def _number(self, name: str, cls: type, small: bool) -> Any:
+        value, origins = self._leaf(name, (), np.dtype(cls), is_data=False)
+        if not origins:
+            return value
+        form = None
+        if value.dtype.kind in "iu":
+            least, most = limits_of(value.dtype)
+            bounds = (max(least, -SMALL_INT), min(most, SMALL_INT)) if small else (least, most)
+            form = Symbol(*bounds, key=next(iter(origins))).form
+        return Scalar(value, _kind_of_class(cls), origins, form)
+
+    def _array(self, name: str, shape: tuple[int, ...], dtype: np.dtype, layout: str | None, writeable: bool) -> Array:
+        # An argument's contents are data. A global array is often a table, and may be needed as a constant.
+        is_data = is_argument(self._root) and self._root not in self.static_roots
+        value, origins = self._leaf(name, shape, dtype, is_data=is_data)
+        storage = Storage(value if origins else value.copy("K"), origins, layout, from_outside=True)
+        storage.writeable = writeable
+        return self._keep(Array(storage, storage.own_view, Kind.NUMPY))
+
+    def _jax(self, name: str, aval: Any, is_tracer: bool) -> Any:
+        if not is_tracer:
+            border.note_jax()
+        value, origins = self._leaf(name, aval.shape, aval.dtype, is_data=True)
+        kind = self.tracer_kind if is_tracer else Kind.JAX
+        self.narrowed |= kind is Kind.NUMPY and raws.index_dtype() != np.int64
+        value = raws.weakly_typed(value) if aval.weak_type and kind > Kind.NUMPY else value
+        if not aval.shape:
+            return self._keep(Scalar(value, Kind.PYTHON if aval.weak_type and kind is Kind.NUMPY else kind, origins))
+        storage = Storage(value, origins, from_outside=True)
+        return self._keep(Array(storage, storage.own_view, kind))
+
+    def _numbers(self, name: str, count: int, cls: type) -> list[Any]:
+        column, origins = self._leaf(name, (count,), np.dtype(cls), is_data=False)
+        if not origins:
+            return self._keep(list(map(cls, column)))
+        return self._keep(lists.of_numbers(column, count, _kind_of_class(cls), origins))
+
+    def _set(self, name: str, members: tuple[Pin, ...]) -> set[Any]:
+        return self._keep(self.walk.originals[len(self._made)].copy())
+
+    def _opaque(self, name: str, cls: type) -> Opaque:
+        return self._keep(Opaque(cls))
+
+    def _all(self, specs: Iterable[Spec], names: Iterable[str]) -> list[Any]:
+        return [self._build(spec, name) for spec, name in zip(specs, names)]
+
+    def _dict(self, name: str, keys: tuple[Any, ...], specs: tuple[Spec, ...]) -> Any:
+        return self._object(name, Shape(dict, keys), specs)
+
+    def _object(self, name: str, shape: Shape, specs: tuple[Spec, ...]) -> Any:
+        self.classes.append(shape.cls)
+        names = _field_names(name, shape, len(specs))
+        if not shape.is_mutable:
+            return shape.build(self._all(specs, names))
+        position = self._reserve(made := shape.empty())
+        return self._keep(shape.fill(made, self._all(specs, names)), position)
+
+    def _pytree(self, name: str, structure: Any, specs: tuple[Spec, ...]) -> Any:
+        position = self._reserve()
+        made = structure.unflatten(self._all(specs, (f"{name}[{k}]" for k in range(len(specs)))))
+        self.classes.append(type(made))
+        return self._keep(made, position)
+
+    def _function(self, name: str, shape: Shape, specs: tuple[Spec, ...]) -> Any:
+        (code, real, title), (closure, *defaults) = shape.extra, specs
+        cells = tuple(self._all(closure[2], code.value.co_freevars))
+        fields = [cells, *(self._build(spec, name) for spec in defaults)]
+        return shape._replace(extra=(code, Pin(self._namespace(real.value)), title)).build(fields)
+
+
+def _kind_of_class(cls: type) -> Kind:
+    return Kind.PYTHON if cls in PYTHON_NUMBERS else Kind.NUMPY
+
+
+def _field_names(name: str, shape: Shape, count: int) -> list[str]:
+    if shape.cls is types.CellType:
+        return [name]
+    if objects.keeps_state_in_attributes(shape.cls) or hasattr(shape.cls, "_fields"):
+        return [f"{name}.{key}" for key in getattr(shape.cls, "_fields", shape.keys)]
+    return [f"{name}[{key!r}]" for key in (shape.keys if len(shape.keys) == count else range(count))]

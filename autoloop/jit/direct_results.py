@@ -1,0 +1,189 @@
+"""What a direct call gives back: its result, and its changes to the caller's objects."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from autoloop.jit import transfer
+from autoloop.jit.copies import Copy
+from autoloop.jit.outside import Outside
+from autoloop.jit.results import Results
+from autoloop.staging import objects
+from autoloop.staging.export import Plan, Run
+from autoloop.staging.objects import UNBOUND, Namespace
+from autoloop.tracing.context import current
+from autoloop.tracing.signals import Restart, refuse
+from autoloop.values import raw as raws
+from autoloop.values.array import Array
+from autoloop.values.buffers import Buffer, Derived, Storage, holds
+from autoloop.values.raw import Raw
+from autoloop.values.scalar import Scalar
+from autoloop.values.traced import Kind
+from autoloop.values.views import View
+
+
+class DirectResults(Results):
+    """Gives back the caller's own objects, and views of them, as Python does."""
+
+    def __init__(self, outside: Outside) -> None:
+        super().__init__(outside)
+        arrays = (
+            copy
+            for copy in outside.copier.copies.values()
+            if isinstance(copy.value, Array) and copy.value.kind is Kind.NUMPY
+        )
+        self.given = {id(copy.value.buffer): copy for copy in arrays}
+        self.bases: dict[int, Plan] = {}
+
+    def build(self, value: Any, key: int) -> Plan:
+        copy = self.outside.copier.copies.get(id(value))
+        if copy is not None and copy.position >= 0 and objects.is_mutable(value) and not self._holds_written_jax(value):
+            return lambda run: run.originals[copy.position]
+        if isinstance(value, types.MethodType):
+            function, owner = self.plan(value.__func__), self.plan(value.__self__)
+            return lambda run: types.MethodType(function(run), owner(run))
+        return super().build(value, key)
+
+    def _holds_written_jax(self, value: Any, seen: frozenset[int] = frozenset()) -> bool:
+        """The caller's JAX arrays never change, so a container of written ones comes back as a new container."""
+        if isinstance(value, Array):
+            copy = self.outside.copier.copies.get(id(value))
+            return copy is not None and value.kind is Kind.JAX and value.buffer.root.value is not copy.first
+        parts = None if id(value) in seen or not current().decisions.uses_jax else objects.split(value)
+        return bool(parts) and any(self._holds_written_jax(each, seen | {id(value)}) for each in parts[1])  # type: ignore[index]
+
+    def scalar(self, value: Scalar) -> Plan:
+        if value.kind <= Kind.NUMPY:
+            return super().scalar(value)
+        at = self.output(value.raw)
+        return lambda run: run.values[at]
+
+    def finisher(self, kind: Kind) -> Callable[[np.ndarray], Any]:
+        return jnp.asarray if kind > Kind.NUMPY else super().finisher(kind)
+
+    def array(self, value: Array) -> Plan:
+        if value.kind > Kind.NUMPY and value.is_window:
+            inner = super().array(value)
+            return lambda run: jnp.asarray(inner(run))
+        if value.kind > Kind.NUMPY:
+            at = self.output(raws.lift(value.load().data))
+            return lambda run: run.values[at]
+        if not isinstance(value.buffer, (Storage, Derived)):
+            return super().array(value)
+        return self._viewed(value.buffer, value.view)
+
+    def _viewed(self, buffer: Buffer, view: View) -> Plan:
+        base = self._base(buffer)
+        if view.is_whole(buffer.shape):
+            return base
+        numbers, blank = list(map(self.integer, view.numbers)), view.with_numbers([0] * len(view.numbers))
+        return lambda run: blank.with_numbers([number(run) for number in numbers]).of(base(run))
+
+    def _base(self, buffer: Buffer) -> Plan:
+        if id(buffer) in self.given:
+            position = self.given[id(buffer)].position
+            return lambda run: run.originals[position]
+        if isinstance(buffer, Derived):
+            parent, forward = self._viewed(buffer.parent, buffer.parent_view), buffer.forward
+            return lambda run: forward(parent(run))
+        if not isinstance(buffer, Storage):
+            return super().array(Array(buffer, buffer.own_view, Kind.NUMPY))
+        if id(buffer) not in self.bases:
+            self.bases[id(buffer)] = self._own_or_home(buffer)
+        return self.bases[id(buffer)]
+
+    def _own_or_home(self, buffer: Storage) -> Plan:
+        visible = [
+            home for home in buffer.homes if id(home.buffer.root) in self.given or id(home.buffer.root) in self.bases
+        ]
+        homes = [(self.integer(holds(home.guard)), self._viewed(home.buffer, home.view)) for home in visible]
+        key = -1 - current().tick()
+        order: Any = buffer.layout or "C"
+        known = buffer.value if raws.is_known(buffer.value) else None
+        fetch: Plan = self._fetching(buffer.value, order) if known is None else lambda run: np.array(known, order=order)
+
+        def build(run: Run) -> np.ndarray:
+            if key not in run.made:
+                for shared, home in homes:
+                    if shared(run):
+                        return home(run)
+                run.made[key] = fetch(run)
+            return run.made[key]
+
+        return build
+
+    def _fetching(self, value: Raw, order: Any = "C") -> Plan:
+        """Gives a writable array. It gets an output of its own, since it may be that output's very memory."""
+        at = len(self.values)
+        self.values.append(value)
+        if transfer.is_large(value) and order == "C":
+            return lambda run: transfer.contents(run.values[at])
+        return lambda run: np.array(run.values[at], order=order)
+
+    def write_back(self) -> Callable[[Run], None] | None:
+        """The plan that makes the trace's changes to the caller's arrays and objects.
+
+        Make it first: the written arrays are then the first outputs, each in the memory of its own input.
+        """
+        arrays = []
+        for copy in self.given.values():
+            if copy.value.buffer.value is not copy.first:
+                self._check_unwatched(copy, None)
+                arrays.append((copy.position, self._fetching(raws.lift(copy.value.buffer.value))))
+                self.written.append(copy.position)
+        changes = [change for copy in list(self.outside.copier.copies.values()) if (change := self._change(copy))]
+        if not (arrays or changes):
+            return None
+
+        def write(run: Run) -> None:
+            for position, fetch in arrays:
+                run.originals[position][...] = fetch(run)
+            for change in changes:
+                change(run)
+
+        return write
+
+    def _change(self, copy: Copy) -> Callable[[Run], None] | None:
+        if not isinstance(copy.first, dict):
+            return None
+        target, position = copy.value, copy.position
+        now = objects.contents(target)
+        keys = objects.changed_keys(target, copy.first, now)
+        if not keys:
+            return None
+        for key in keys:
+            self._check_unwatched(copy, key)
+        plans = {
+            key: self.entries(now[key]) if isinstance(target, objects.SEQUENCES) else self.plan(now.get(key, UNBOUND))
+            for key in keys
+        }
+        real = target.real if isinstance(target, Namespace) else None
+
+        def change(run: Run) -> None:
+            original = run.originals[position] if real is None else real
+            objects.update(original, {key: plan(run) for key, plan in plans.items()})
+
+        return change
+
+    def _check_unwatched(self, copy: Copy, key: Any) -> None:
+        is_global = isinstance(copy.value, Namespace)
+        root = (id(copy.value.real), key) if is_global else copy.root
+        if (root if is_global else id(self.outside.walk.originals[copy.position])) in self.outside.unconverted.frozen:
+            refuse(
+                "The function changes something that code which is not converted reads.",
+                "Pass it to that code as an argument.",
+            )
+        assigned = current().decisions.assigned_inputs
+        if (
+            root in self.outside.copier.roots_with_constants
+            and root not in assigned
+            and not isinstance(copy.value, Array)
+        ):
+            # Otherwise a counter would be a new constant at every call.
+            assigned.add(root)
+            raise Restart

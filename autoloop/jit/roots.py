@@ -1,0 +1,55 @@
+"""What a trace read besides its arguments. Each is checked again at every call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from autoloop.jit.inputs import Spec, Walk, fingerprint
+
+_NOTHING = object()
+
+
+class Root(NamedTuple):
+    name: str
+    get: Callable[[Walk], Any]
+    spec: Spec
+    static: bool
+    value: Any = _NOTHING
+    """Set if the root is unchanged whenever it is this very object."""
+    contents: tuple[Any, ...] | None = None
+    """Set if the arrays in it are constants too, and no inputs of the program."""
+
+
+def described(name: str, get: Callable[[Walk], Any], walk: Walk, *, static: bool) -> Root:
+    """Adds the root's leaves to `walk`."""
+    value, size = get(walk), walk.size()
+    spec = walk.spec(value, static)
+    is_settled = size == walk.size() and not _refers_back(spec)
+    return Root(name, get, spec, static, value if is_settled else _NOTHING)
+
+
+def _refers_back(spec: Spec) -> bool:
+    return spec[0] == "again" or (spec[0] in ("object", "function") and any(map(_refers_back, spec[2])))
+
+
+def are_all_same(roots: list[Root], walk: Walk) -> bool:
+    """The usual case, and the quick one: modules, functions and numbers that nobody has replaced."""
+    for root in roots:  # noqa: SIM110 (a generator would double the cost)
+        if root.value is _NOTHING or root.get(walk) is not root.value:
+            return False
+    return True
+
+
+def first_change(roots: list[Root], walk: Walk) -> str | None:
+    """The name of a root that is not as it was. If all are, `walk` has gained their leaves."""
+    for name, get, spec, static, same, contents in roots:
+        value = get(walk)
+        if value is same:
+            continue
+        if contents is None:
+            if walk.spec(value, static) != spec:
+                return name
+        elif (own := Walk()).spec(value, True) != spec or tuple(map(fingerprint, own.leaves)) != contents:
+            return name
+    return None

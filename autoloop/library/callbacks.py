@@ -1,0 +1,66 @@
+"""Converted code that JAX calls. JAX may transform it, so it is a program of its own that only returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import jax
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+
+from autoloop import passes
+from autoloop.primitives import call_program
+from autoloop.primitives.derived import closure_free
+from autoloop.staging import blocks, effects
+from autoloop.staging.journal import Journal
+from autoloop.tracing import places
+from autoloop.tracing.context import current
+from autoloop.tracing.origins import DATA
+from autoloop.tracing.signals import refuse
+
+
+def call_traced(program: ClosedJaxpr) -> list[Any]:
+    """Call a program that has no parameters. What it closed over becomes its arguments."""
+    return call_program(passes.simplify(closure_free(program.jaxpr)), *program.consts)
+
+
+def run_apart(body: Callable[[], Any], roots: Sequence[Any]) -> Any:
+    """`body()`, a pytree of JAX values. `roots` are all that it can reach."""
+    trace, apart = current(), _Apart(body, roots)
+    outer, failure_count = (trace.registers, trace.handlers, trace.differentiable), len(trace.failures)
+    trace.registers, trace.handlers, trace.differentiable = {}, [], True
+    try:
+        program = jax.make_jaxpr(apart.outputs)()
+    finally:
+        trace.registers, trace.handlers, trace.differentiable = outer
+    has_control_flow = any(eqn.primitive.name in ("while", "scan", "cond") for eqn in program.eqns)
+    outputs = call_traced(program) if has_control_flow else jaxpr_as_fun(program)()
+    registers, arrays = dict(zip(apart.registers, outputs)), list(outputs[len(apart.registers) :])
+    if len(trace.failures) > failure_count:
+        arrays = effects.report_failure(registers, arrays, to_call=trace.direct)
+        del trace.failures[failure_count:]
+    fresh = iter(arrays)
+    return jax.tree.map(lambda leaf: next(fresh) if isinstance(leaf, jax.Array) else leaf, apart.value)
+
+
+class _Apart:
+    def __init__(self, body: Callable[[], Any], roots: Sequence[Any]) -> None:
+        self.body, self.roots = body, roots
+        self.registers: list[Hashable] = []
+        self.value: Any = None
+
+    def outputs(self) -> list[Any]:
+        """The failure registers, then the arrays in the value."""
+        trace = current()
+        with Journal(self.roots) as journal:
+            outcome = blocks.run(journal, DATA, self.body)
+        if not outcome.live:
+            failure = trace.failures[-1]
+            if failure.registers:
+                refuse("This function, which JAX calls, raises on every path.", "Raise outside it.")
+            raise places.with_traceback(failure.make(), failure.stack)
+        written = {key: outcome.writes[slot][0] for key, slot in trace.registers.items() if slot in outcome.writes}
+        if outcome.changes or len(outcome.writes) > len(written):
+            refuse("A function that JAX calls changes something outside itself.", "Return the new value instead.")
+        self.registers, self.value = list(written), outcome.value
+        return [*written.values(), *(leaf for leaf in jax.tree.leaves(self.value) if isinstance(leaf, jax.Array))]

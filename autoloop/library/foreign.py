@@ -1,0 +1,168 @@
+"""Calling library code: by its rule if it has one, and else for real, if that gives Python's answer."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autoloop.library import known
+from autoloop.library.arrays import borrowed, creation, reductions, ufuncs
+from autoloop.library.purity import check_repeatable
+from autoloop.library.python import attributes, containers, text
+from autoloop.library.table import Rule, call, name_of, rule_for
+from autoloop.source import is_user_code
+from autoloop.staging import branches, hidden_state, lists, objects
+from autoloop.staging.choice import Choice
+from autoloop.staging.rows import has_rows
+from autoloop.staging.steps import Lazy, require_all_keys
+from autoloop.tracing.origins import DATA
+from autoloop.tracing.signals import need_constant
+from autoloop.values.array import Array
+from autoloop.values.traced import origins_of
+
+Args = Sequence[Any]
+Kwargs = dict[str, Any]
+
+
+def call_library(function: Any, package: str, args: Args, kwargs: Kwargs) -> Any:
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    is_unbound = isinstance(function, (types.MethodDescriptorType, types.WrapperDescriptorType))
+    if is_unbound and args and not objects.keeps_state_in_attributes(args[0].__class__):
+        return call(attributes.get_attr(args[0], name), *args[1:], **kwargs)
+    if type(owner) in (*objects.SEQUENCES, *objects.DICTS) or isinstance(owner, objects.Namespace):
+        return containers.method(owner, name, *args, **kwargs)
+    if isinstance(owner, str) and name in text.TEXT_METHODS:
+        return text.method(name, owner, *args, **kwargs)
+    if rule := _rule_of_family(function, len(args)):
+        return apply_rule(function, rule, args, kwargs)
+    check_repeatable(function, package, (*args, *kwargs.values()))
+    if package in ("numpy", "scipy"):
+        return _call_numerical(function, args, kwargs)
+    return _call_standard(function, package, args, kwargs)
+
+
+def _rule_of_family(function: Any, arg_count: int) -> Rule | None:
+    """Ufuncs, their methods and the scalar types are too many for the table."""
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    if isinstance(function, np.ufunc):
+        return Rule(functools.partial(ufuncs.call, function), always=arg_count > function.nin)
+    if isinstance(owner, np.ufunc) and name in reductions.UFUNC_METHODS:
+        return Rule(functools.partial(reductions.UFUNC_METHODS[name], owner), always=name == "at")
+    if isinstance(function, type) and issubclass(function, (np.number, np.bool_)):
+        return Rule(functools.partial(creation.scalar_constructor, function))
+    return None
+
+
+def apply_rule(function: Any, rule: Rule, args: Args, kwargs: Kwargs) -> Any:
+    if not rule.takes_choices and (split := _split_on_choice(function, args, kwargs)):
+        return branches.for_each(*split)
+    is_known = known.is_known((args, kwargs)) and not any(isinstance(each, Lazy) for each in args)
+    if is_known and not rule.always and "out" not in kwargs:
+        return known.run(function, args, kwargs)
+    try:
+        return rule.apply(*args, **kwargs)
+    except TypeError as error:
+        if not _is_missing_option(error, function, rule, args, kwargs):
+            raise
+    if is_known:
+        return known.run(function, args, kwargs)
+    return ufuncs.lacking(function, f"{name_of(function)} with these arguments")
+
+
+def _is_missing_option(error: TypeError, function: Any, rule: Rule, args: Args, kwargs: Kwargs) -> bool:
+    """Whether the real function takes these arguments, and only the rule does not."""
+    names_ours = any(f"keyword argument '{name}'" in str(error) for name in kwargs)
+    return _binds(function, args, kwargs) and (names_ours or not _binds(rule.apply, args, kwargs))
+
+
+def _binds(function: Any, args: Args, kwargs: Kwargs) -> bool:
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    except ValueError:
+        pass  # It has no signature.
+    return True
+
+
+def _split_on_choice(function: Any, args: Args, kwargs: Kwargs) -> tuple[Choice, Callable[[Any], Any]] | None:
+    """A choice among the arguments, and the same call as a function of what stands in its place."""
+
+    def with_arg(k: int, new: Any) -> Any:
+        return call(function, *args[:k], new, *args[k + 1 :], **kwargs)
+
+    def with_item(k: int, j: int, new: Any) -> Any:
+        return with_arg(k, type(args[k])([*args[k][:j], new, *args[k][j + 1 :]]))
+
+    def with_keyword(name: str, new: Any) -> Any:
+        return call(function, *args, **{**kwargs, name: new})
+
+    for k, value in enumerate(args):
+        if isinstance(value, Choice):
+            return value, functools.partial(with_arg, k)
+        for j, item in enumerate(value if type(value) in (list, tuple) else ()):
+            if isinstance(item, Choice) and len({x.bounds for x in item.alternatives if isinstance(x, Array)}) > 1:
+                return item, functools.partial(with_item, k, j)
+    keywords = ((value, name) for name, value in kwargs.items() if isinstance(value, Choice))
+    return next(((value, functools.partial(with_keyword, name)) for value, name in keywords), None)
+
+
+def _call_numerical(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    for module in borrowed.NAMES:
+        if module.startswith("scipy") and module in sys.modules:
+            borrowed.load(module)
+    if rule := rule_for(function):
+        return apply_rule(function, rule, args, kwargs)
+    if split := _split_on_choice(function, args, kwargs):
+        return branches.for_each(*split)
+    if known.is_known((args, kwargs)):
+        return known.run(function, list(map(_for_numpy, args)), {k: _for_numpy(v) for k, v in kwargs.items()})
+    for value in (*args, *kwargs.values()):
+        if isinstance(value, hidden_state.Opaque):
+            value.constant("")
+    if origins_of(args, kwargs) & DATA:
+        ufuncs.lacking(function)
+    need_constant(origins_of(args, kwargs), f"by `{name_of(function)}`, which runs only on constants")
+
+
+def _for_numpy(value: Any) -> Any:
+    """NumPy calls a function of the user's with real arrays, and needs real arrays back."""
+
+    def callback(*args: Any, **kwargs: Any) -> Any:
+        copies = (known.adopted(each.copy()) if isinstance(each, np.ndarray) else each for each in args)
+        result = call(value, *copies, **kwargs)
+        return np.array(result.constant("by NumPy")) if isinstance(result, Array) else result
+
+    return callback if _is_users_function(value) else value
+
+
+def _call_standard(function: Any, package: str, args: Args, kwargs: Kwargs) -> Any:
+    """The standard library meets traced values through their operators, which refuse if they must."""
+    is_record = isinstance(function, type) and issubclass(function, (BaseException, types.SimpleNamespace, slice))
+    if is_record or function in (object.__setattr__, object.__init__):
+        return function(*args, **kwargs)
+    if split := _split_on_choice(function, args, kwargs):
+        return branches.for_each(*split)
+    keeps_functions = package in ("functools", "contextlib", "builtins") or function is collections.defaultdict
+
+    def prepare(value: Any) -> Any:
+        if isinstance(value, (list, collections.deque)) and has_rows(value):
+            objects.refill(value, {None: lists.items(list(value))})
+        elif isinstance(value, dict):
+            require_all_keys(value)
+        elif _is_users_function(value) and not keeps_functions:
+            return functools.partial(call, value)
+        return value
+
+    return known.adopted(function(*map(prepare, args), **{name: prepare(value) for name, value in kwargs.items()}))
+
+
+def _is_users_function(value: Any) -> bool:
+    return isinstance(value, types.FunctionType) and is_user_code(value.__code__)

@@ -1,0 +1,55 @@
+"""Which library functions may run while tracing. They do not run again, so they must give the same at every call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autoloop.library.table import name_of
+from autoloop.staging import hidden_state
+from autoloop.staging.steps import Lazy
+from autoloop.tracing.context import current
+from autoloop.tracing.signals import refuse
+
+PURE_PACKAGES = frozenset({
+    "abc", "array", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "decimal",
+    "enum", "fractions", "functools", "heapq", "itertools", "json", "math", "numbers", "numpy", "operator", "re",
+    "scipy", "statistics", "string", "struct", "textwrap", "types", "typing",
+})  # fmt: skip
+IMPURE_NAMES = frozenset({
+    "__import__", "breakpoint", "fromfile", "genfromtxt", "id", "input", "load", "loadtxt", "memmap", "open", "save",
+    "savetxt", "savez", "savez_compressed", "set_printoptions", "seterr", "urandom",
+})  # fmt: skip
+"""The exceptions within those packages."""
+
+_TAKE_A_SEED = frozenset({
+    "default_rng", "Generator", "MT19937", "PCG64", "Philox", "Random", "RandomState", "SeedSequence", "SFC64",
+})  # fmt: skip
+
+
+def check_repeatable(function: Any, package: str, args: Sequence[Any]) -> None:
+    name, module = getattr(function, "__name__", ""), str(getattr(function, "__module__", ""))
+    owner = getattr(function, "__self__", None)
+    made_here = hidden_state.has_hidden_state(owner) and id(owner) in current().stateful
+    modules = (module, type(owner).__module__)
+    is_random = package.lstrip("_") == "random" or any(each.startswith("numpy.random") for each in modules)
+    is_seeded = made_here or (name in _TAKE_A_SEED and any(value is not None for value in args))
+    if name == "rvs" or (is_random and not is_seeded):
+        refuse(
+            f"`{name_of(function)}` draws from a random state that compiled code cannot advance.",
+            "Draw the numbers beforehand and pass them in, or use `jax.random` with a key.",
+        )
+    is_pure = package.lstrip("_") in PURE_PACKAGES and name not in IMPURE_NAMES and not module.startswith("scipy.io")
+    is_exception = isinstance(function, type) and issubclass(function, BaseException)
+    if not (is_pure or is_random or made_here or is_exception):
+        refuse(
+            f"`{name_of(function)}` reads or changes state outside the function, and would run only while compiling.",
+            "Call it outside the function, and pass in what it gives.",
+        )
+    if function is np.errstate and {"raise", "call"} & {value for value in args if isinstance(value, str)}:
+        refuse("Compiled code does not trap floating-point errors.", "Test the result with `np.isfinite`.")
+    for value in (owner, *args):
+        if hidden_state.has_hidden_state(value) and not isinstance(value, Lazy):
+            hidden_state.touch(value)
