@@ -25,7 +25,7 @@ _WHY = {
     "compiled branch": "Its test is decided at run time.",
     "vectorised": "Its steps are independent, and run as array operations.",
     "unrolled": "It is so short that straight-line code is faster.",
-    "not reached": "No path leads here with these arguments.",
+    "not reached": "With these arguments it is skipped, or an error comes first.",
 }
 _OF_BRANCHES = ("compiled branch", "plain Python")
 _Function = ast.FunctionDef | ast.Lambda
@@ -70,7 +70,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
 
     `function` may be plain or decorated. The call is traced and not run, so the arguments do not change.
     """
-    compiled, args = fresh_call(function, args)
+    compiled, args = fresh_call(function, args, kwargs)
     inspection = inspect_call(compiled, args, kwargs)
     notes: dict[str, list[Note]] = defaultdict(list)
     wanted = []

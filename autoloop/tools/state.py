@@ -42,7 +42,8 @@ def copied(value: Any) -> Any:
     memo: dict[int, Any] = {}
     bases: dict[int, np.ndarray] = {}
     for each in _reachable(value, through_code=False):
-        if isinstance(each, (jax.Array, types.ModuleType)):
+        # Hidden state often cannot be copied, and need not be: a function that uses it is refused.
+        if isinstance(each, (jax.Array, types.ModuleType)) or hidden_state.has_hidden_state(each):
             memo[id(each)] = each
         elif type(each) is np.ndarray and each.size and not each.dtype.hasobject:
             base = each.base if type(each.base) is np.ndarray and each.base.flags.forc else each

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import io
 import math
+import os
 import reprlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 
 from autoloop.errors import AutoloopError
-from autoloop.jit import eager
 from autoloop.jit.function import is_disabled, unwrapped
-from autoloop.tools.calls import fresh_call
+from autoloop.tools.calls import fresh_call, named_arguments
 from autoloop.tools.comparing import Printed, largest_difference
 from autoloop.tools.state import Surroundings, copied
 
@@ -70,54 +69,56 @@ def verify(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report
     """
     if is_disabled():
         raise AutoloopError("AUTOLOOP_DISABLE is set, so there is no compiled version to verify.", "Unset it.")
-    compiled, args = fresh_call(function, args)
+    compiled, args = fresh_call(function, args, kwargs)
     plain = unwrapped(compiled)
-    run = functools.partial(_run, args=args, kwargs=kwargs, surroundings=Surroundings(plain, (args, kwargs)))
+    run = functools.partial(_run, plain, args, kwargs, Surroundings(plain, (args, kwargs)))
 
     # The compiled version goes first: it refuses what could not be undone, such as writing a file.
     first = run(compiled)
     if isinstance(first.error, AutoloopError):
         return Report(False, f"Refused. {first.error}", refusal=first.error)
-    expected = run(plain)
-    if isinstance(expected.error, TypeError) and "immutable" in str(expected.error):
-        plain = functools.wraps(plain)(functools.partial(_assigning_into_jax_arrays, plain))
+    with _helpers_plain():
         expected = run(plain)
-
-    if expected.error or first.error:
-        return _judge_errors(expected.error, first.error)
-    plain_time = _best_time(run, plain, expected.seconds)
+        if isinstance(expected.error, TypeError) and "immutable" in str(expected.error):
+            # It assigns into a JAX array, which the disabled decorator makes possible.
+            expected = run(plain := compiled)
+        if expected.error or first.error:
+            return _judge_errors(expected.error, first.error)
+        plain_time = _best_time(run, plain, expected.seconds)
     compiled_time = _best_time(run, compiled, run(compiled).seconds)
     return Report(*_judge(expected, first), max(first.seconds - compiled_time, 0), plain_time, compiled_time)
 
 
-def _assigning_into_jax_arrays(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return eager.run(function, args, kwargs)
+@contextlib.contextmanager
+def _helpers_plain() -> Iterator[None]:
+    """A decorated helper would otherwise be compared with itself."""
+    before = os.environ.get("AUTOLOOP_DISABLE")
+    os.environ["AUTOLOOP_DISABLE"] = "1"
+    try:
+        yield
+    finally:
+        del os.environ["AUTOLOOP_DISABLE"]
+        if before is not None:
+            os.environ["AUTOLOOP_DISABLE"] = before
 
 
-def _run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], surroundings: Surroundings) -> _Run:
+def _run(plain: Any, args: tuple[Any, ...], kwargs: dict[str, Any], surroundings: Surroundings, version: Any) -> _Run:
     args, kwargs = copied((args, kwargs))
     result = error = None
     try:
         with contextlib.redirect_stdout(io.StringIO()) as output:
             start = time.perf_counter()
             try:
-                result = function(*args, **kwargs)
+                result = version(*args, **kwargs)
                 jax.block_until_ready(result)
             except Exception as raised:
                 error = raised
             seconds = time.perf_counter() - start
         # The result may be a global, which is about to be restored.
-        parts = {**surroundings.values(), **_named(function, args, kwargs), "the result": copied(result)}
+        parts = {**surroundings.values(), **named_arguments(plain, args, kwargs), "the result": copied(result)}
     finally:
         surroundings.restore()
     return _Run({**parts, "the printed text": Printed(output.getvalue())}, error, seconds)
-
-
-def _named(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    try:
-        return dict(inspect.signature(function).bind(*args, **kwargs).arguments)
-    except (TypeError, ValueError):
-        return {"args": args, **kwargs}
 
 
 def _best_time(run: Callable[[Any], _Run], function: Any, first: float) -> float:

@@ -1,5 +1,7 @@
 import dataclasses
 import math
+import os
+import threading
 
 import jax.numpy as jnp
 import numpy as np
@@ -147,3 +149,22 @@ def test_anything_else_is_not(a, b, where):
 
 def test_nan_equals_nan():
     assert largest_difference({"r": np.array([math.nan, math.inf])}, {"r": np.array([math.nan, math.inf])}) is None
+
+
+def test_a_decorated_helper_is_plain_in_the_plain_run():
+    @autojit(checks=False)
+    def cube(n):
+        return n * n * n
+
+    assert not verify(autojit(lambda n: cube(n), checks=False), 2**30)
+    assert "AUTOLOOP_DISABLE" not in os.environ
+
+
+def test_an_argument_that_cannot_be_copied():
+    assert verify(lambda lock, x: x + 1, threading.Lock(), 1)
+    assert verify(lambda items: sum(items), (i for i in range(3))).refusal
+
+
+def test_arguments_that_do_not_fit_are_the_callers_mistake_and_no_agreement():
+    with pytest.raises(TypeError, match="missing"):
+        verify(running_sum)
