@@ -14,12 +14,13 @@ from autoloop.staging.export import Exporter, Run
 from autoloop.staging.journal import Changes, Journal
 from autoloop.tracing import failures, limits, places
 from autoloop.tracing.context import Block, Slot, current
-from autoloop.tracing.origins import Origins
+from autoloop.tracing.origins import Origins, only_inputs
 from autoloop.tracing.places import Place
-from autoloop.tracing.signals import Halt, Refusal, refuse, reraise_swallowed
+from autoloop.tracing.signals import Halt, Refusal, need_constant, refuse, reraise_swallowed
 from autoloop.values import raw as raws
 from autoloop.values.raw import Raw
 
+_DEEP_RECURSION = 32
 _RAISES = {dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"]}
 
 
@@ -55,6 +56,8 @@ class Outcome:
 
 def run(journal: Journal, origins: Origins, body: Callable[[], Any]) -> Outcome:
     trace = current()
+    if trace.call_depth > _DEEP_RECURSION and only_inputs(origins):
+        need_constant(origins, "to decide when a recursion ends")
     if len(trace.blocks) > limits.BLOCK_DEPTH:
         refuse(
             f"Loops and branches nest more than {limits.BLOCK_DEPTH} deep, "

@@ -153,7 +153,18 @@ class Journal:
                     value = self._snapshots[id(cell)][1].get(None)
                     names.setdefault(id(cell), name)
                     names.setdefault(id(value.buffer.root if isinstance(value, Array) else value), name)
+                    if isinstance(value, dict) or objects.keeps_state_in_attributes(type(value)):
+                        names = {**_member_names(name, value), **names}
         return names
+
+
+def _member_names(name: str, owner: Any) -> dict[int, str]:
+    pattern = "{}[{!r}]" if isinstance(owner, dict) else "{}.{}"
+    return {
+        id(member.buffer.root if isinstance(member, Array) else member): pattern.format(name, key)
+        for key, member in objects.contents(owner).items()
+        if isinstance(member, Array) or objects.is_mutable(member)
+    }
 
 
 def _nothing(value: Any) -> tuple[Any, ...]:

@@ -84,7 +84,8 @@ class _StagedLoop:
             self._enter()
             self.settled = False
             avals = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in (integers.raw(0), *self.initial)]
-            self.body = jax.make_jaxpr(self._trace_step)(*avals)
+            # JAX caches traces by function, and bound methods compare equal, so each pass needs a function of its own.
+            self.body = jax.make_jaxpr(lambda *leaves: self._trace_step(*leaves))(*avals)
             seals.forget_since(seal_count, self.journal.outlives)
             if self.settled:
                 self.carry.remember(self.key, self.journal)

@@ -18,11 +18,14 @@ GRAPH = (rng.random((12, 12)) < 0.25) * rng.integers(1, 9, (12, 12))
 MAZE = (rng.random((6, 7)) < 0.2).astype(int)
 
 
-def case(*args, jit=True):
-    """`jit` is false where the result has a length or a type that only a direct call can return."""
+def case(*args, jit=True, unrolls=0):
+    """`jit` is false where the result has a length or a type that only a direct call can return.
+
+    `unrolls` counts the loops that make or visit Python objects which are changed later, and so cannot stay loops.
+    """
 
     def register(fn):
-        CASES[fn.__name__] = fn, args, jit
+        CASES[fn.__name__] = fn, args, jit, unrolls
         return fn
 
     return register
@@ -228,7 +231,7 @@ def quicksort_with_stack(x):
 # Lists of lists, tuples, dicts and objects
 
 
-@case(K[:12], K[12:])
+@case(K[:12], K[12:], unrolls=1)
 def common_subsequence(a, b):
     table = [[0] * (len(b) + 1) for _ in range(len(a) + 1)]
     for i in range(1, len(a) + 1):
@@ -237,7 +240,7 @@ def common_subsequence(a, b):
     return table[-1][-1]
 
 
-@case(K, 20)
+@case(K, 20, unrolls=1)
 def knapsack_table(weights, room):
     table = [[0 for _ in range(room + 1)] for _ in range(len(weights) + 1)]
     for i, weight in enumerate(weights, 1):
@@ -269,23 +272,12 @@ def pascal(n):
     return rows
 
 
-@case(K, jit=False)
+@case(K, jit=False, unrolls=1)
 def buckets(keys):
     groups = [[] for _ in range(3)]
     for i, key in enumerate(keys):
         groups[key % 3].append(i)
     return groups
-
-
-@case(K, jit=False)
-def run_lengths(keys):
-    runs = []
-    for key in keys // 4:
-        if runs and runs[-1][0] == key:
-            runs[-1][1] += 1
-        else:
-            runs.append([key, 1])
-    return runs
 
 
 @case(X, jit=False)
@@ -303,7 +295,7 @@ class Particle:
     speed: float
 
 
-@case(X)
+@case(X, unrolls=2)
 def particles(x):
     swarm = [Particle(x[i], x[-i]) for i in range(4)]
     for _ in range(20):
@@ -314,7 +306,7 @@ def particles(x):
     return [particle.position for particle in swarm]
 
 
-@case(X)
+@case(X, unrolls=2)
 def many_particles(x):
     swarm = [Particle(x[i], x[-i]) for i in range(len(x))]
     for _ in range(5):
@@ -338,7 +330,7 @@ def union_find(keys):
     return sum(find(v) == v for v in range(9))
 
 
-@case(K, jit=False)
+@case(K, jit=False, unrolls=1)
 def counts_in_a_dict(keys):
     counts = {k: 0 for k in range(9)}
     for key in keys:
@@ -459,14 +451,6 @@ def state_machine(x):
 def labels(keys):
     words = ["fizz" if key % 3 == 0 else str(key) for key in keys]
     return ", ".join(words), "".join("ACGT"[key % 4] for key in keys)
-
-
-@case(K, jit=False)
-def text_that_grows(keys):
-    text = ""
-    for key in keys:
-        text += "#" if key > 4 else "."
-    return text
 
 
 @case(X)

@@ -12,6 +12,7 @@ from autoloop.tracing import limits
 from tests.oracle import assert_refused, assert_same, define
 
 X = np.arange(8.0)
+FUNCTIONS = [lambda x: x for _ in range(limits.ALTERNATIVES + 1)]
 
 
 @contextlib.contextmanager
@@ -66,8 +67,7 @@ def search(x):
 
 
 def many_objects(x):
-    functions = [lambda: 1, *[abs] * limits.ALTERNATIVES]
-    return functions[int(x[0])](x)
+    return FUNCTIONS[int(x[0])](x)
 
 
 def long_list(x):
@@ -128,13 +128,9 @@ def calls_to_trace(lines):
     u{k} = v{k} + w{k}
     total = total / 2 + u{k}
     x[{at}] += 1
-    for i in range(4):
-        total += x[i]
-    if total > {k}:
-        total -= v{k}
-    del u{k}
 """
-    body = "".join(block.format(k=k, at=k % 8) for k in range(lines // 10))
+    control = "    for i in range(4):\n        total += x[i]\n    if total > 1:\n        total -= 1\n    total += 1\n"
+    body = "".join(block.format(k=k, at=k % 8) if k % 8 else control for k in range(lines // 5))
     fn, count = define(f"def f(x):\n    total = x[0]\n{body}    return total\n"), 0
 
     def count_call(frame, event, arg):

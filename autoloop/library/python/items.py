@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from autoloop.library import border, known
+from autoloop.library.arrays import joining
 from autoloop.library.python import comparisons
 from autoloop.library.table import call
 from autoloop.staging import branches, hidden_state, key_order, lists, objects
@@ -241,10 +242,8 @@ def _on_object(name: str, plain: Any, value: Any, *args: Any) -> Any:
         return border.call(plain, (value, *args), {})
     if isinstance(value, Traced):
         value.constant("as text that the function looks at")
-    if value is np.r_ or value is np.c_:
-        parts = args[0] if isinstance(args[0], tuple) else args
-        if not known.is_known(parts) and not any(isinstance(part, (slice, str)) for part in parts):
-            return call(np.hstack if value is np.r_ else np.column_stack, parts)
+    if (value is np.r_ or value is np.c_) and not known.is_known(args):
+        return joining.concatenated(value, *args)
     if objects.package_of_class(cls) == "numpy" and hasattr(cls, "__getitem__") and not hasattr(cls, "__len__"):
         return known.run(plain, (value, *args), {})
     if hidden_state.has_hidden_state(value):
