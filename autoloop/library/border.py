@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from jax.experimental import io_callback
 
+from autoloop.library.arrays import jax_windows
 from autoloop.library.callbacks import run_apart
 from autoloop.source import is_user_code
 from autoloop.staging import branches, lists, objects
@@ -23,7 +24,7 @@ from autoloop.tracing.origins import DATA, NONE, Origins
 from autoloop.tracing.signals import Halt, Restart, need_constant, refuse, reraise_swallowed
 from autoloop.values import operands
 from autoloop.values import raw as raws
-from autoloop.values.array import Array, adopt, result
+from autoloop.values.array import Array, adopt
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind, Traced, origins_of
 
@@ -48,7 +49,7 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     note_jax()
     if getattr(function, "__name__", "") in _STACKING and args and isinstance(args[0], list) and has_rows(args[0]):
         args = (Array.of(operands.load(args[0]), Kind.JAX, origins_of(args[0])), *args[1:])
-    if (outcome := _on_windows(function, args, kwargs)) is not None:
+    if (outcome := jax_windows.call(function, args, kwargs)) is not None:
         return outcome
     if any(function is each for each in _HOST_CALLS) and args:
         function, args = functools.partial(function, _for_host(args[0])), args[1:]
@@ -96,18 +97,6 @@ def _opened(value: Any) -> Any:
     if isinstance(value, Choice) and len({jax.tree.structure(each) for each in value.alternatives}) == 1:
         return jax.tree.map(lambda *leaves: branches.choose(value.selector, leaves), *value.alternatives)
     return lists.items(value) if _needs_opening(value) else value
-
-
-def _on_windows(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """`jax.numpy` knows nothing of windows, so its functions borrow the rules of their NumPy namesakes."""
-    if not any(isinstance(value, Array) and value.is_window for value in args):
-        return None
-    name = getattr(function, "__name__", "")
-    for ours, theirs in ((np, jax.numpy), (np.linalg, jax.numpy.linalg)):
-        if getattr(theirs, name, None) is function and hasattr(ours, name):
-            value = Traced.rules.call(getattr(ours, name), *args, **kwargs)
-            return jax.tree.map(lambda leaf: result(operands.load(leaf), Kind.JAX, origins_of(leaf)), value)
-    return None
 
 
 def wrap(value: Any, origins: Origins = DATA) -> Any:

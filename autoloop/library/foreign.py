@@ -16,7 +16,7 @@ from autoloop.library import known
 from autoloop.library.arrays import borrowed, creation, reductions, ufuncs
 from autoloop.library.purity import check_repeatable
 from autoloop.library.python import attributes, containers, text
-from autoloop.library.table import Rule, call, name_of, rule_for
+from autoloop.library.table import Rule, call, lacking, name_of, rule_for
 from autoloop.source import is_user_code
 from autoloop.staging import branches, hidden_state, lists, objects
 from autoloop.staging.choice import Choice
@@ -73,7 +73,7 @@ def apply_rule(function: Any, rule: Rule, args: Args, kwargs: Kwargs) -> Any:
             raise
     if is_known:
         return known.run(function, args, kwargs)
-    return ufuncs.lacking(function, f"{name_of(function)} with these arguments")
+    return lacking(function, "with these arguments")
 
 
 def _is_missing_option(error: TypeError, function: Any, rule: Rule, args: Args, kwargs: Kwargs) -> bool:
@@ -128,7 +128,7 @@ def _call_numerical(function: Any, args: Args, kwargs: Kwargs) -> Any:
         if isinstance(value, hidden_state.Opaque):
             value.constant("")
     if origins_of(args, kwargs) & DATA:
-        ufuncs.lacking(function)
+        lacking(function)
     need_constant(origins_of(args, kwargs), f"by `{name_of(function)}`, which runs only on constants")
 
 

@@ -15,8 +15,8 @@ from autoloop.tracing.signals import refuse
 
 PURE_PACKAGES = frozenset({
     "abc", "array", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "decimal",
-    "enum", "fractions", "functools", "heapq", "itertools", "json", "math", "numbers", "numpy", "operator", "re",
-    "scipy", "statistics", "string", "struct", "textwrap", "types", "typing",
+    "enum", "fractions", "functools", "heapq", "itertools", "json", "math", "ml_dtypes", "numbers", "numpy",
+    "operator", "re", "scipy", "statistics", "string", "struct", "textwrap", "types", "typing",
 })  # fmt: skip
 IMPURE_NAMES = frozenset({
     "__import__", "breakpoint", "fromfile", "genfromtxt", "id", "input", "load", "loadtxt", "memmap", "open", "save",
