@@ -37,9 +37,9 @@ def operate(name: str, *values: Any) -> Any:
             return _on_choice(name, values[:k], value, values[k + 1 :])
     if any(isinstance(value, Text) for value in values) or (name == "mod" and isinstance(values[0], str)):
         return text.operate(name, *values)
-    if not all(is_number(value) or isinstance(value, (Array, np.ndarray, jax.Array)) for value in values):
-        if (outcome := _with_objects(name, values)) is not None:
-            return outcome
+    numeric = all(is_number(value) or isinstance(value, (Array, np.ndarray, jax.Array)) for value in values)
+    if not numeric and (outcome := _with_objects(name, values)) is not None:
+        return outcome
     kind = max(map(kind_of, values))
     if kind > Kind.NUMPY:
         return _as_jax(name, values, kind)

@@ -56,7 +56,7 @@ class Storage(Slot):
     def __init__(self, value: Raw, origins: Origins, layout: str | None = "C", *, from_outside: bool = False) -> None:
         super().__init__(value, origins, from_outside=from_outside)
         self.shape: tuple[int, ...] = value.shape
-        self.dtype = value.dtype
+        self.dtype: np.dtype = value.dtype
         self.layout = layout
         self.writeable = True
         self.own_view = View.whole(self.shape)
@@ -133,7 +133,8 @@ class Derived:
         self.parent, self.parent_view, self.forward, self.backward = parent, parent_view, forward, backward
         self.layout, self.born = layout, current().tick()
         example = forward(np.broadcast_to(np.zeros((), parent.dtype), [axis.bound for axis in parent_view.axes]))
-        self.shape, self.dtype = example.shape, example.dtype
+        self.shape: tuple[int, ...] = example.shape
+        self.dtype: np.dtype = example.dtype
 
     @property
     def root(self) -> Storage:

@@ -21,7 +21,7 @@ def is_known(value: Raw) -> bool:
     return isinstance(value, (np.ndarray, np.generic))
 
 
-def canonical(dtype: Any) -> np.dtype:
+def canonical(dtype: Any) -> Any:
     """The dtype that stands for `dtype` at the current precision."""
     if not is_supported(dtype):
         refuse(f"Arrays of dtype {dtype} cannot be compiled.", "Use a bool, integer, float or complex dtype.")

@@ -116,6 +116,7 @@ class Traced:
     __le__: Callable[..., Any]
     __gt__: Callable[..., Any]
     __ge__: Callable[..., Any]
+    __pos__: Callable[..., Any]
     __neg__: Callable[..., Any]
     __abs__: Callable[..., Any]
     __invert__: Callable[..., Any]
@@ -162,13 +163,17 @@ def _in_place(name: str) -> Callable[..., Any]:
     return lambda self, other: Traced.rules.operate_in_place(name, self, other)
 
 
+_ARITHMETIC = "add sub mul truediv floordiv mod divmod pow matmul lshift rshift and or xor"
+_NEVER_REFLECTED = "lt le gt ge eq ne neg pos abs invert"
+
+
 def _define_operators() -> None:
-    for name in "add sub mul truediv floordiv mod divmod pow matmul lshift rshift and or xor".split():
+    for name in _ARITHMETIC.split():
         setattr(Traced, f"__{name}__", _forward(name))
         setattr(Traced, f"__r{name}__", _reflected(name))
         if name != "divmod":
             setattr(Traced, f"__i{name}__", _in_place(name))
-    for name in "lt le gt ge eq ne neg pos abs invert".split():
+    for name in _NEVER_REFLECTED.split():
         setattr(Traced, f"__{name}__", _forward(name))
 
 

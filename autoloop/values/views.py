@@ -74,12 +74,13 @@ class View(NamedTuple):
         lengths = [axis.length for axis in view.axes]
         if 0 in lengths:
             return np.empty(lengths, array.dtype)
-        index = [slice(start, start + 1) for start in view.origin]
+        index: list[Any] = [slice(start, start + 1) for start in view.origin]
         for base, step, length, _ in view.axes:
             if base is not None:
                 stop = view.origin[base] + step * length
                 index[base] = slice(view.origin[base], stop if stop >= 0 else None, step)
-        return array[(*index, ...)].transpose(_order(self)).reshape(lengths)
+        index.append(...)
+        return array[tuple(index)].transpose(_order(self)).reshape(lengths)
 
 
 class _Reach(NamedTuple):

@@ -18,19 +18,18 @@ from autoloop.library.python import iterables
 from autoloop.library.table import call, lacking, xp
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import need_constant
-from autoloop.values import integers, operands, subscripts
+from autoloop.values import integers, operands
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, result
 from autoloop.values.checks import raise_when
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind, origins_of
 
-AS_FUNCTIONS = frozenset(
-    """
+_LIKE_FUNCTIONS = """
     all any argmax argmin argpartition argsort choose clip cumprod cumsum diagonal dot max mean min nonzero prod put
     ravel repeat round searchsorted squeeze std sum swapaxes take trace var
-    """.split()
-)
+"""
+AS_FUNCTIONS = frozenset(_LIKE_FUNCTIONS.split())
 _FEW = 16
 
 
@@ -120,8 +119,6 @@ METHODS: dict[str, Callable[..., Any]] = {
     "tolist": _tolist,
     "transpose": lambda a, *axes: xp.transpose(a, _packed(axes)),
     "view": _view,
-    "__getitem__": subscripts.get,
-    "__setitem__": subscripts.put,
 }
 _PROPERTIES: dict[str, Callable[[Any], Any]] = {
     "T": lambda a: xp.transpose(a) if a.ndim else a,

@@ -102,10 +102,11 @@ def _apply(name: str, function: Any, twin: Callable[..., Any], /, *args: Any, **
     dtypes = [leaf.dtype if isinstance(leaf, jax.Array) else None for leaf in leaves]
     if expected is not None and len(examples := jax.tree.leaves(expected)) == len(leaves):
         structure, dtypes = jax.tree.structure(expected), [example.dtype for example in examples]
-    return structure.unflatten(
+    made = [
         result(raws.cast(leaf, dtype), Kind.NUMPY, origins, layout) if isinstance(leaf, jax.Array) else leaf
         for leaf, dtype in zip(leaves, dtypes)
-    )
+    ]
+    return jax.tree.unflatten(structure, made)
 
 
 def _checks_finite(function: Any, kwargs: dict[str, Any]) -> bool:

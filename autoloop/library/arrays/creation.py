@@ -39,7 +39,7 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K",
     if not isinstance(object, Array) and known.is_known(object):
         return known.run(np.array, (object, dtype), {"copy": copy, "order": order, "ndmin": ndmin})
     if isinstance(object, Range):
-        return with_ndim(ndmin, _arange(*object.parts(), dtype=dtype))
+        return with_ndim(ndmin, _arange(object.start, object.stop, object.step, dtype))
     if not copy and _serves_as_is(object, dtype, order):
         return with_ndim(ndmin, object)
     if copy is False and kind_of(object) is not Kind.JAX:

@@ -12,7 +12,8 @@ import jax.scipy.special
 import numpy as np
 
 from autoloop.library import table
-from autoloop.library.arrays import scipy_rules, ufuncs
+from autoloop.library.arrays import ufuncs
+from autoloop.library.arrays.scipy_rules import SPECIAL
 from autoloop.library.numbers import special
 from autoloop.values import operands, windows
 from autoloop.values import raw as raws
@@ -21,8 +22,7 @@ from autoloop.values.scalar import Scalar, is_number
 from autoloop.values.traced import Kind, origins_of
 from autoloop.values.windows import Padded
 
-_ACTIVATIONS = "celu elu gelu leaky_relu log_sigmoid relu relu6 selu sigmoid silu soft_sign softplus".split()
-_SPECIAL = scipy_rules.RULES["scipy.special"]
+_ACTIVATIONS = "celu elu gelu leaky_relu log_sigmoid relu relu6 selu sigmoid silu soft_sign softplus"
 
 
 def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -31,10 +31,9 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if not has_window or (rule := _rule(function)) is None:
         return None
     leaves, structure = jax.tree.flatten(rule(*args, **kwargs))
-    dtypes = _dtypes(function, args, kwargs) or [None] * len(leaves)
-    return structure.unflatten(
-        result(operands.load(leaf, dtype), Kind.JAX, origins_of(leaf)) for leaf, dtype in zip(leaves, dtypes)
-    )
+    dtypes: list[Any] = _dtypes(function, args, kwargs) or [None] * len(leaves)
+    made = [result(operands.load(leaf, dtype), Kind.JAX, origins_of(leaf)) for leaf, dtype in zip(leaves, dtypes)]
+    return jax.tree.unflatten(structure, made)
 
 
 def _rule(function: Any) -> Callable[..., Any] | None:
@@ -46,12 +45,12 @@ def _rule(function: Any) -> Callable[..., Any] | None:
     ufunc = getattr(np, name, None) if is_from(jnp) else None
     is_plain_ufunc = isinstance(ufunc, np.ufunc) and ufunc.nout == 1 and not ufunc.signature
     is_special = is_from(jax.scipy.special) and name in special.NAMES
-    if is_plain_ufunc or is_special or (is_from(jax.nn) and name in _ACTIVATIONS):
+    if is_plain_ufunc or is_special or (is_from(jax.nn) and name in _ACTIVATIONS.split()):
         return functools.partial(_itemwise, function)
-    if name in _SPECIAL and is_from(jax.nn):
-        return _SPECIAL[name] if name == "logsumexp" else lambda x, axis=-1: _SPECIAL[name](x, axis)
-    if name in _SPECIAL and is_from(jax.scipy.special):
-        return _SPECIAL[name]
+    if name in SPECIAL and is_from(jax.nn):
+        return SPECIAL[name] if name == "logsumexp" else lambda x, axis=-1: SPECIAL[name](x, axis)
+    if name in SPECIAL and is_from(jax.scipy.special):
+        return SPECIAL[name]
     for ours, theirs in ((np, jnp), (np.linalg, jnp.linalg)):
         if is_from(theirs) and hasattr(ours, name):
             return functools.partial(table.call, getattr(ours, name))
@@ -72,7 +71,7 @@ def _bare_number(value: Any) -> Any:
     return raws.weakly_typed(value.raw) if value.kind is Kind.PYTHON else value.raw
 
 
-def _dtypes(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[np.dtype] | None:
+def _dtypes(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any] | None:
     """Those that JAX gives for arrays as large as the windows may get. `None` if it takes no such arrays."""
 
     def stand_in(value: Any) -> Any:

@@ -35,8 +35,20 @@ _REDUCERS: dict[np.ufunc, Callable[..., Raw]] = {
 }
 _ASSOCIATIVE = {np.logical_xor, np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.logaddexp, np.hypot, np.gcd}
 _RUNNING = {np.add: lax.cumsum, np.multiply: lax.cumprod, np.maximum: lax.cummax, np.minimum: lax.cummin}
-_SCATTERS = {np.add: "add", np.subtract: "subtract", np.multiply: "multiply", np.maximum: "max", np.minimum: "min"}
-_BOOL_SCATTERS = {np.add: "max", np.logical_or: "max", np.maximum: "max", np.logical_and: "min", np.minimum: "min"}
+_SCATTERS: dict[np.ufunc, str] = {
+    np.add: "add",
+    np.subtract: "subtract",
+    np.multiply: "multiply",
+    np.maximum: "max",
+    np.minimum: "min",
+}
+_BOOL_SCATTERS: dict[np.ufunc, str] = {
+    np.add: "max",
+    np.logical_or: "max",
+    np.maximum: "max",
+    np.logical_and: "min",
+    np.minimum: "min",
+}
 
 
 def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:

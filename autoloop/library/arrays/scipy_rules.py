@@ -53,7 +53,6 @@ def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, che
     return value.item() if from_blas else value
 
 
-RULES: dict[str, dict[str, Callable[..., Any]]] = {
-    "scipy.special": {"logsumexp": _logsumexp, "softmax": _softmax, "log_softmax": _log_softmax},
-    "scipy.linalg": {"norm": _norm},
-}
+SPECIAL: dict[str, Callable[..., Any]] = {"logsumexp": _logsumexp, "softmax": _softmax, "log_softmax": _log_softmax}
+LINALG: dict[str, Callable[..., Any]] = {"norm": _norm}
+RULES = {"scipy.special": SPECIAL, "scipy.linalg": LINALG}

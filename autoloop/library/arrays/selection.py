@@ -36,7 +36,7 @@ enter(
         np.flatnonzero: lambda a: _nonzero(flatten(a))[0],
         np.argwhere: lambda a: xp.stack(_nonzero(a), 1),
         np.extract: lambda condition, arr: flatten(arr)[flatten(condition) != 0],
-        np.compress: lambda condition, a, axis=None: _take(a, xp.flatnonzero(condition), axis),
+        np.compress: lambda condition, a, axis=None: xp.take(a, xp.flatnonzero(condition), axis),
     }
 )
 

@@ -17,7 +17,7 @@ from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind, origins_of
 
-_NAMES = "acos acosh asin asinh atan atanh cos cosh exp isfinite isinf isnan log10 sin sinh sqrt tan tanh".split()
+_NAMES = "acos acosh asin asinh atan atanh cos cosh exp isfinite isinf isnan log10 sin sinh sqrt tan tanh"
 _WITH_POLES = ("atan", "atanh", "log", "log10")
 
 
@@ -34,7 +34,7 @@ def _apply(name: str, z: Any) -> Scalar:
     return Scalar(value, Kind.PYTHON, origins_of(z))
 
 
-enter({getattr(cmath, name): functools.partial(_apply, name) for name in _NAMES})
+enter({getattr(cmath, name): functools.partial(_apply, name) for name in _NAMES.split()})
 
 
 @implements(cmath.log)

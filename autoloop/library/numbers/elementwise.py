@@ -153,9 +153,9 @@ _AS_IN_JAX = """
     hypot invert isfinite isinf isnan ldexp left_shift log log1p logaddexp logaddexp2 logical_and
     logical_not logical_or logical_xor maximum minimum multiply negative nextafter positive rad2deg radians
     right_shift rint signbit sin sinh spacing sqrt square subtract tan tanh
-""".split()
+"""
 KERNELS: dict[np.ufunc, Callable[..., Any]] = {
-    **{getattr(np, name): getattr(jnp, name) for name in _AS_IN_JAX},
+    **{getattr(np, name): getattr(jnp, name) for name in _AS_IN_JAX.split()},
     **{getattr(np, name): _comparison(name) for name in COMPARISON_NAMES},
     **{getattr(np, name): _same_if_whole(getattr(jnp, name)) for name in ("ceil", "floor", "trunc")},
     np.cbrt: _cbrt,

@@ -131,9 +131,9 @@ def compare(name: str, a: Any, b: Any, kind: Kind) -> Any:
     gap = integers.form(a).minus(integers.form(b))
     least, most = limits_of(raws.index_dtype())
     decided = gap.lower() > 0 or gap.upper() < 0 or not gap.terms
-    if not decided and not all(least <= integers.lower(n) and integers.upper(n) <= most for n in (a, b)):
-        if any(not isinstance(n, Scalar) or n.dtype.kind == "u" for n in (a, b)):
-            return None
+    fit = decided or all(least <= integers.lower(n) and integers.upper(n) <= most for n in (a, b))
+    if not fit and any(not isinstance(n, Scalar) or n.dtype.kind == "u" for n in (a, b)):
+        return None
 
     def compute() -> Raw:
         return COMPARISONS[name](*(integers.raw(n if isinstance(n, Scalar) else int(n)) for n in (a, b)))

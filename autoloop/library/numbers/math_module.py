@@ -92,13 +92,15 @@ def _ulp(x: Raw) -> Raw:
 
 
 def _kernel(name: str) -> Callable[..., Raw]:
-    own: dict[str, Callable[..., Raw]] = {"remainder": _nearest_remainder, "ulp": _ulp}
-    return (
-        own.get(name)
-        or KERNELS.get(getattr(np, name, None))
-        or getattr(jnp, name, None)
-        or getattr(jax.scipy.special, name)
-    )
+    return _UNLIKE_NUMPY.get(name) or KERNELS[getattr(np, name)]
+
+
+_UNLIKE_NUMPY: dict[str, Callable[..., Raw]] = {
+    "erf": jax.scipy.special.erf,
+    "erfc": jax.scipy.special.erfc,
+    "remainder": _nearest_remainder,
+    "ulp": _ulp,
+}
 
 
 def _classify(name: str, x: Any) -> Scalar:

@@ -47,8 +47,8 @@ _MENDED: dict[str, Callable[..., Raw]] = {
 _AS_IN_JAX = """
     betainc entr erf erfc erfinv exp1 expit gamma gammaln gammasgn i0 i0e i1 i1e kl_div log_ndtr logit ndtr ndtri
     rel_entr spence xlog1py xlogy
-""".split()
-NAMES = sorted([*_MENDED, *_AS_IN_JAX])
+"""
+NAMES = sorted([*_MENDED, *_AS_IN_JAX.split()])
 
 
 @functools.cache
