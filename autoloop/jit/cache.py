@@ -63,7 +63,7 @@ class Cache:
 
     def find(self, key: Hashable, walk: Walk) -> tuple[Runner, Walk] | None:
         family = self.families.get(key)
-        return family and family.find(walk)
+        return family.find(walk) if family else None
 
     def compile(self, key: Hashable, request: Request) -> tuple[Runner, Walk]:
         with self.lock:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import dis
+import functools
 import inspect
 import itertools
 import operator
@@ -152,7 +153,7 @@ def arithmetic(name: str, *operands: Any) -> Any:
     """`operator.<name>(*operands)`, with the methods that the user wrote for it converted."""
     for k, value in enumerate(operands):
         if isinstance(value, Choice) and any(map(objects.is_mutable, value.alternatives)):
-            return branches.for_each(value, lambda each, k=k: arithmetic(name, *operands[:k], each, *operands[k + 1 :]))
+            return branches.for_each(value, functools.partial(_with_operand, name, operands, k))
     plain = name[1:] if name[0] == "i" and name != "invert" else name
     attempts = [(each, operands) for each in dict.fromkeys((name, plain))]
     if len(operands) == 2:
@@ -168,3 +169,7 @@ def arithmetic(name: str, *operands: Any) -> Any:
         elif method is not None and not is_number(first):
             break
     return getattr(operator, f"__{name}__")(*operands)
+
+
+def _with_operand(name: str, operands: Sequence[Any], k: int, operand: Any) -> Any:
+    return arithmetic(name, *operands[:k], operand, *operands[k + 1 :])
