@@ -94,9 +94,10 @@ class _StagedLoop:
         self._give_up()
 
     def _give_up(self) -> None:
+        name = f"`{self.unsettled}`" if self.unsettled else "A value"
         raise NeedsConstant(
             self.inside,
-            f"`{self.unsettled}` changes its shape or kind at every step of this loop.",
+            f"{name} changes its shape or kind at every step of this loop.",
             "A compiled loop needs fixed shapes. Allocate it at full size and assign into it, or append to a list.",
             self.loop.place,
         )
@@ -182,7 +183,7 @@ class _StagedLoop:
     def _check_shapes(self, entries: list[Entry], before: dict[Entry, Template], after: list[Template]) -> None:
         for entry, template in zip(entries, after):
             if template != before[entry]:
-                self.unsettled = entry.name(self.journal.names())
+                self.unsettled = entry.name(self.journal.names()) or self.unsettled
                 shapes = sum(isinstance(variant, Tensor) for variant in template)
                 if shapes > _MOST_SHAPES or (
                     len(before[entry]) > _MANY_VARIANTS and len(template) > 2 * len(before[entry])

@@ -1,0 +1,54 @@
+"""The plain-Python versions of `heapq`, `bisect` and `itertools`, against the real ones."""
+
+import bisect
+import heapq
+import itertools
+
+import numpy as np
+import pytest
+
+from tests.oracle import assert_same, define
+
+X = np.array([3.0, -1.0, 4.0, 1.0, -5.0, 9.0, 1.0, -6.0, 5.0, 3.0])
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "bisect.bisect_left(np.sort(x), x[3]), bisect.bisect_right(np.sort(x), x[3])",
+        "bisect.bisect(np.sort(x), -x[3], 1, 4), bisect.bisect(np.sort(x)[::-1], x[1], key=lambda v: -v)",
+        "bisect.bisect(x, 0.0, int(x[1]))",
+        "heapq.nlargest(3, x, key=abs), heapq.nsmallest(int(x[1]), x)",
+        "list(itertools.accumulate(x, initial=1.0)), list(itertools.accumulate(x[x > 99]))",
+        "list(itertools.dropwhile(lambda v: v < 4, x)), list(itertools.compress(x, x > 1))",
+        "list(itertools.combinations(x[:4], 3)), list(itertools.combinations_with_replacement(x[:3], 2))",
+        "list(itertools.islice(itertools.cycle(x), 8, 13))",
+        "list(itertools.islice(x, int(x[1])))",
+        "next(itertools.combinations(x, 2))",
+        "[pair for _, pair in zip(range(3), itertools.combinations(x, 2))]",
+        "list(enumerate(itertools.accumulate(x))), list(zip(x, itertools.accumulate(x)))",
+    ],
+)
+def test_expression(expression):
+    assert_same(define(f"def f(x):\n    return {expression}\n", bisect=bisect, heapq=heapq, itertools=itertools), X)
+
+
+def test_a_heap_ends_in_the_same_arrangement():
+    def f(x):
+        heap = list(x)
+        heapq.heapify(heap)
+        for value in x:
+            heapq.heappush(heap, heapq.heappop(heap) + value)
+        return heap
+
+    assert_same(f, X)
+
+
+def test_known_values_stay_constants():
+    def f(x):
+        sizes = list(itertools.accumulate([1, 2, 3]))
+        heap = [3, 1, 2]
+        heapq.heapify(heap)
+        return np.zeros(sizes[-1]) + x[0], np.ones(heapq.heappop(heap)), dict.fromkeys(itertools.accumulate(range(30)))
+
+    assert_same(f, X)
