@@ -36,7 +36,9 @@ def sweep():
     rates = np.linspace(0.15, 0.9, 64)
     sharding = NamedSharding(Mesh(jax.devices(), ("rates",)), PartitionSpec("rates"))
     sharded = jax.make_array_from_callback(rates.shape, sharding, lambda index: rates[index])
-    results = jax.jit(jax.vmap(outbreak))(sharded)
+    # Under `jit` alone the devices would ask each other at every step whether any run is still going.
+    each_device = jax.shard_map(jax.vmap(outbreak), mesh=sharding.mesh, in_specs=sharding.spec, out_specs=sharding.spec)
+    results = jax.jit(each_device)(sharded)
     assert len(results.sharding.device_set) == DEVICES and not results.is_fully_replicated
     for shard in results.addressable_shards:
         mine, found = rates[shard.index[0]], np.asarray(shard.data)

@@ -18,7 +18,7 @@ from autoloop.library.numbers.elementwise import kernel_of
 from autoloop.library.table import rule_for
 
 _MODULES = ("numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks", "scipy.special", "scipy.linalg", "math",
-            "cmath", "builtins", "itertools", "functools")  # fmt: skip
+            "cmath", "builtins", "itertools", "functools", "heapq", "bisect", "collections")  # fmt: skip
 
 # These have no rule and need none: what they take is a shape, a dtype or an option, which is known when compiling.
 _OF_CONSTANTS = ("broadcast_shapes", "can_cast", "dtype", "errstate", "issubdtype", "promote_types")
