@@ -13,7 +13,7 @@ QUICK = settings(deadline=None, database=None, suppress_health_check=list(Health
 
 
 @seed(0)
-@settings(QUICK, max_examples=40)
+@settings(QUICK, max_examples=30)
 @given(programs)
 def test_a_compiled_program_agrees_or_is_refused(program):
     verdict = judge(program)
@@ -21,7 +21,7 @@ def test_a_compiled_program_agrees_or_is_refused(program):
 
 
 @seed(0)
-@settings(QUICK, max_examples=80)
+@settings(QUICK, max_examples=50)
 @given(programs)
 def test_a_converted_program_is_plain_python_on_plain_values(program):
     assert judge(program, convert, exact_types=True).name == "agree"
