@@ -10,21 +10,20 @@ from tests.values.cases import INPUTS, assert_cases, lines
 SUBSCRIPTS = """
     x[i] ## x[-i] ## x[n[0]] ## x[u[5]] ## x[...] ## x[None] ## x[::-2] ## x[9:] ## x[()] ## x[True] ## x[m[1]]
     x[i:j] ## x[:-i] ## x[-j:] ## x[j:i] ## x[j:i:-1] ## x[::i] ## x[j::-i] ## x[i:99:2] ## x[i:i + 3] ## x[j:j + 3]
-    x[n] ## x[-n] ## x[[0, i]] ## x[[]] ## x[N] ## x[m] ## x[x > 9] ## x[n[i:j]] ## x[n[m]] ## x[i:j][::-1] ## x[i:][m[i:]]
+    x[n] ## x[-n] ## x[[0, i]] ## x[[]] ## x[N] ## x[m] ## x[x > 9] ## x[n[i:j]]
+    x[n[m]] ## x[i:j][::-1] ## x[i:][m[i:]]
     A[i] ## A[i, -1] ## A[:, i] ## A[:i, i:] ## A[i:, None, ::-i] ## A.T[i:j, 1] ## F[1:, :i] ## A[..., i]
     A[A > 0] ## F[F > 0] ## A[m[:4]] ## A[:, m[:5]] ## A[m[:4], i] ## A[m[:4], i:] ## A[N[0], N[1]] ## A[N[0], i:]
-    A[N[:, :1], N[0]] ## A[:i, N[0]] ## A[m[:4], m[2:]] ## A[np.ix_(N[0], N[1])] ## A[np.where(A > 0)] ## A[:i][A[:i] > 0]
-    T[i - 1, :, N[0]] ## T[:, N[0] % 3, N[1]] ## T[[0, 1], :, [i, 1]] ## T[T[..., 0] > 0] ## T[:, T[0] > 0] ## T[..., None, N[0]]
+    A[N[:, :1], N[0]] ## A[:i, N[0]] ## A[m[:4], m[2:]] ## A[np.ix_(N[0], N[1])]
+    A[np.where(A > 0)] ## A[:i][A[:i] > 0]
+    T[i - 1, :, N[0]] ## T[:, N[0] % 3, N[1]] ## T[[0, 1], :, [i, 1]] ## T[T[..., 0] > 0]
+    T[:, T[0] > 0] ## T[..., None, N[0]]
     T[[0, 1], None, [i, 1]] ## T[:, [0, 1], ..., [i, 1]] ## e[:i] ## e[e > 0] ## A[:0, N[0]] ## x[np.array(i)]
 """
 
 
-def test_reads():
-    assert_cases(SUBSCRIPTS, INPUTS)
-
-
-@pytest.mark.parametrize("statement", ["{0} = r", "{0} += {0} * 2", "v = {0}; v *= 2"])
-def test_writes(statement):
+@pytest.mark.parametrize("statement", ["v = {0}; v *= 2; v", "{0} = r; {0} += 1"], ids=["read", "assigned"])
+def test_subscripts(statement):
     assert_cases([statement.format(subscript) for subscript in lines(SUBSCRIPTS)], INPUTS)
 
 
@@ -56,12 +55,19 @@ def test_slices_wrap_and_clip():
 
 def test_views_and_copies():
     made = """
-        A.T ## A.reshape(-1) ## A.T.reshape(-1) ## F.reshape(-1) ## F.ravel("F") ## F.ravel("K") ## A.ravel() ## A.flatten()
-        A[:, ::2].reshape(-1) ## A[::2].reshape(2, 5, 1) ## x[::2].ravel() ## x[::2].reshape(2, 2) ## A.reshape(5, 4, order="F")
-        np.asarray(x) ## np.array(x) ## np.asarray(x, np.float32) ## x.astype(float, copy=False) ## x.view() ## x.real ## z.imag
-        np.ascontiguousarray(F) ## np.asfortranarray(F) ## np.flip(A) ## np.squeeze(A[:1]) ## np.atleast_2d(x) ## np.rot90(A)
-        np.split(A, 2)[1] ## np.moveaxis(T, 0, 2) ## np.diag(Q) ## np.broadcast_to(x, (2, 7)) ## +x ## np.take(A, i, 0) ## x.conj()
-        x[i:j].reshape(-1, 1) ## x[i:j].ravel() ## np.diff(x, 0) ## np.round(n) ## np.clip(x, None, None) ## x.imag ## np.conj(x)
-        A.reshape(2, 10)[:, i:j] ## np.array(x, copy=None, ndmin=3) ## np.copy(F).T.ravel() ## z[i:j].real ## np.unstack(A)[1]
+        A.T ## A.reshape(-1) ## A.T.reshape(-1) ## F.reshape(-1) ## F.ravel("F")
+        F.ravel("K") ## A.ravel() ## A.flatten()
+        A[:, ::2].reshape(-1) ## A[::2].reshape(2, 5, 1) ## x[::2].ravel()
+        x[::2].reshape(2, 2) ## A.reshape(5, 4, order="F")
+        np.asarray(x) ## np.array(x) ## np.asarray(x, np.float32)
+        x.astype(float, copy=False) ## x.view() ## x.real ## z.imag
+        np.ascontiguousarray(F) ## np.asfortranarray(F) ## np.flip(A) ## np.squeeze(A[:1])
+        np.atleast_2d(x) ## np.rot90(A)
+        np.split(A, 2)[1] ## np.moveaxis(T, 0, 2) ## np.diag(Q) ## np.broadcast_to(x, (2, 7))
+        +x ## np.take(A, i, 0) ## x.conj()
+        x[i:j].reshape(-1, 1) ## x[i:j].ravel() ## np.diff(x, 0) ## np.round(n)
+        np.clip(x, None, None) ## x.imag ## np.conj(x)
+        A.reshape(2, 10)[:, i:j] ## np.array(x, copy=None, ndmin=3) ## np.copy(F).T.ravel()
+        z[i:j].real ## np.unstack(A)[1]
     """
     assert_cases([f"v = {each}; v[...] = 7; v" for each in lines(made)], INPUTS)

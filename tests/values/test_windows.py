@@ -14,11 +14,16 @@ SMOOTH = """
     np.diff(w) ## np.roll(w, 1) ## np.convolve(w, w) ## np.einsum("i,i", w, w) ## np.where(w > 0, w, 0) ## w / w.sum()
 """
 OTHERS = """
-    w.argmin(), w.argsort(), len(w), w.tolist(), np.unique(w), np.quantile(w, 0.3), np.histogram(w, 2), np.nonzero(w > 0)
-    np.tile(w, 2), np.repeat(w, 2), np.pad(w, 4, "reflect"), np.append(w, w), np.stack([w, w]), np.delete(w, 1), np.insert(w, 1, 9)
-    np.correlate(w, x[:2], "same"), np.interp(s, np.sort(w), w), np.gradient(w), np.trapezoid(w), np.polyval(x, w), np.cov(w, w * w)
-    np.diag(w), np.trace(w[:, None] * w), np.tril(w[:, None] * w), np.meshgrid(w, x), np.searchsorted(np.sort(w), s), np.isin(g, w)
-    scipy.special.softmax(w), scipy.special.logsumexp(w), np.nan_to_num(w), np.average(w, weights=w), np.allclose(w, w), sum(w)
+    w.argmin(), w.argsort(), len(w), w.tolist(), np.unique(w), np.quantile(w, 0.3)
+    np.histogram(w, 2), np.nonzero(w > 0)
+    np.tile(w, 2), np.repeat(w, 2), np.pad(w, 4, "reflect"), np.append(w, w)
+    np.stack([w, w]), np.delete(w, 1), np.insert(w, 1, 9)
+    np.correlate(w, x[:2], "same"), np.interp(s, np.sort(w), w), np.gradient(w)
+    np.trapezoid(w), np.polyval(x, w), np.cov(w, w * w)
+    np.diag(w), np.trace(w[:, None] * w), np.tril(w[:, None] * w), np.meshgrid(w, x)
+    np.searchsorted(np.sort(w), s), np.isin(g, w)
+    scipy.special.softmax(w), scipy.special.logsumexp(w), np.nan_to_num(w)
+    np.average(w, weights=w), np.allclose(w, w), sum(w)
     w[1] = 9; w ## w *= 2; w ## w.sort(); w ## w + x ## w @ x ## w[3] ## w[3:].max() ## x[:2] = w
 """
 WINDOWS = {"slice": "g[i:j]", "mask": "g[np.isfinite(g)]"}
@@ -33,7 +38,8 @@ def test_matrices():
     assert_cases(
         """
         A[:i, :j] @ F[:i].T, A[m[:4]].sum(0), A[:i, i:].argmax(), A[:i, i:].T.ravel(), np.median(A[:i, i:], 1)
-        np.einsum("ij,kj", A[:, i:], F[:i, i:]), np.cross(A[:i, :3], x[:3]), np.roll(A[:i], 1, 0), np.linalg.norm(A[:i], 1)
+        np.einsum("ij,kj", A[:, i:], F[:i, i:]), np.cross(A[:i, :3], x[:3])
+        np.roll(A[:i], 1, 0), np.linalg.norm(A[:i], 1)
         A[:i, i:] += np.outer(x[:i], y[i:j]) ## A[:i] @ x[:i] ## np.fill_diagonal(Q[:i], 0)
         """,
         INPUTS,

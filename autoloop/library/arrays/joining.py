@@ -271,7 +271,9 @@ def _folded(places: Array, length: Any, mode: str) -> Array:
 
 def _triangle(keeps: Callable[[Any, Any], Any], m: Any, k: Any = 0) -> Array:
     m = as_array(m)
-    rows, columns = xp.arange(m.shape[-min(m.ndim, 2)])[:, None], xp.arange(m.shape[-1])
+    # Counted at run time, since a constant mask would be as large as the matrix.
+    places = Array.of(raws.iota(max(m.bounds)), Kind.NUMPY, NONE)
+    rows, columns = places[: m.shape[-min(m.ndim, 2)], None], places[: m.shape[-1]]
     return xp.where(keeps(columns, rows + k), m, m.dtype.type(0))
 
 

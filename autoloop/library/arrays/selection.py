@@ -132,8 +132,9 @@ def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
 
 @implements(np.put_along_axis, always=True)
 def _put_along_axis(arr: Array, indices: Any, values: Any, axis: Any) -> None:
-    arr = xp.ravel(arr) if axis is None else arr
-    arr[_along_axis(arr, indices, axis or 0)] = values
+    if axis is None:
+        lacking(np.put_along_axis, "without an axis")
+    arr[_along_axis(arr, indices, axis)] = values
 
 
 @implements(np.put, always=True)

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -19,7 +20,7 @@ from autoloop.values import raw as raws
 from autoloop.values.array import Array, common_layout, result
 from autoloop.values.checks import any_of, raise_if_any, raise_when
 from autoloop.values.operands import as_array
-from autoloop.values.scalar import limits_of
+from autoloop.values.raw import Raw
 from autoloop.values.traced import Kind, origins_of
 from autoloop.values.windows import Padded, Span
 
@@ -126,14 +127,28 @@ def _searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any
     if len(table.extents) != 1 or side not in ("left", "right"):
         raise ValueError("`np.searchsorted` takes a vector, and a side that is 'left' or 'right'")
     dtype, origins = raws.canonical(np.result_type(table.data.dtype, wanted.data.dtype)), origins_of(a, v, sorter)
-    data = table._replace(data=raws.cast(table.data, dtype)).filled(
-        np.nan if dtype.kind in "fc" else limits_of(dtype)[1]
-    )
-    places = raws.cast(jnp.searchsorted(data, raws.cast(wanted.data, dtype), side), raws.index_dtype())
-    places = jnp.minimum(places, integers.raw(table.shape[0])) if table.is_window else places
+    data = raws.cast(table.data, dtype)
+    places = _bisect(data, integers.raw(table.shape[0]), raws.cast(wanted.data, dtype), side == "right")
     if wanted.extents:
         return Array.of(wanted._replace(data=places), Kind.NUMPY, origins)
     return integers.bounded(places, 0, len(data), origins, Kind.NUMPY)
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _bisect(table: Raw, length: Raw, wanted: Raw, past_equals: bool) -> Raw:
+    """How many of the first `length` items go before each of `wanted`."""
+
+    def before(a: Raw, b: Raw) -> Raw:
+        return (a < b) | ((a == a) & (b != b))
+
+    def advance(count: Raw, step: Raw) -> tuple[Raw, None]:
+        last = windows.take(table, count + step - 1, 0)
+        passes = ~before(wanted, last) if past_equals else before(last, wanted)
+        return jnp.where(passes & (count + step <= length), count + step, count), None
+
+    start = jnp.zeros(wanted.shape, length.dtype)
+    steps = 1 << jnp.arange(len(table).bit_length(), dtype=length.dtype)
+    return lax.scan(advance, start, steps, reverse=True)[0] if len(table) else start
 
 
 @implements(np.digitize)

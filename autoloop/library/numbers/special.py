@@ -30,7 +30,8 @@ def _betaln(a: Raw, b: Raw) -> Raw:
 def _beta(a: Raw, b: Raw) -> Raw:
     size = jnp.exp(_betaln(a, b))
     sign = jnp.where(_is_pole(a + b), 1, special.gammasgn(a) * special.gammasgn(b) * special.gammasgn(a + b))
-    sign_at_pole = jnp.where(jnp.isfinite(size), 1 - 2 * (jnp.maximum(a, b) % 2), 1)
+    other = jnp.where(_is_pole(a), b, a)
+    sign_at_pole = jnp.where(_is_pole(a + b), 1 - 2 * (other % 2), 1)
     return size * jnp.where(_is_pole(a) | _is_pole(b), sign_at_pole, sign)
 
 

@@ -51,14 +51,16 @@ def test_math():
         """
         math.sqrt(i), math.log(x), math.log(i, 2), math.log(8, x), math.log2(i + 1), math.log10(x), math.log1p(y)
         int(math.log2(i + 1)), int(math.log10(i + 993)), int(math.log(i + 236, 3)), int(math.cbrt(i + 20))
-        math.asin(y), math.acos(y), math.acosh(x), math.atanh(y), math.atan2(w, k), math.copysign(i, -w), math.fmod(k, x)
+        math.asin(y), math.acos(y), math.acosh(x), math.atanh(y), math.atan2(w, k)
+        math.copysign(i, -w), math.fmod(k, x)
         math.pow(k, i), math.pow(-inf, 0.5), math.hypot(x, y, i), math.hypot(inf, nan), math.dist((x, y), (i, k))
         math.isclose(x, x + 1e-12), math.isclose(inf, inf), math.isclose(w, y, abs_tol=1), math.nextafter(x, inf) > x
         math.gcd(i * 6, k), math.lcm(i, k), math.lcm(o, o), math.lcm(k), math.isqrt(big), math.factorial(i)
         math.comb(i, 3), math.comb(i * 8, 28), math.comb(3, i), math.perm(i, 2), math.perm(i), math.ldexp(x, k)
         math.remainder(i, 2), math.remainder(x, y), math.ulp(x) * 2**52, math.fsum([x, y, i]), math.prod([x, i])
         math.exp(-inf), math.exp(inf), math.sqrt(nan), math.log(inf), math.floor(big), math.lgamma(-inf), math.modf(inf)
-        math.sqrt(y) ## math.log(w) ## math.log(x, 1) ## math.exp(huge) ## math.asin(x) ## math.sin(inf) ## math.atanh(t)
+        math.sqrt(y) ## math.log(w) ## math.log(x, 1) ## math.exp(huge) ## math.asin(x)
+        math.sin(inf) ## math.atanh(t)
         math.gamma(k) ## math.gamma(huge) ## math.pow(y, x) ## math.pow(w, k) ## math.fmod(x, w) ## math.floor(nan)
         math.sqrt(z) ## math.gcd(x, 2) ## math.isqrt(k) ## math.factorial(k) ## math.comb(k, 1) ## math.sin(x, y)
         """,
