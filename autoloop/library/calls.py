@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from autoloop.library import border, foreign
-from autoloop.library.purity import IMPURE_NAMES, PURE_PACKAGES  # noqa: F401
 from autoloop.library.python import attributes, comparisons, items, user_code
 from autoloop.library.table import RULES, Rule, rule_for
 from autoloop.source import JAX_PACKAGES, package_of

@@ -128,7 +128,7 @@ def _call_numerical(function: Any, args: Args, kwargs: Kwargs) -> Any:
         if isinstance(value, hidden_state.Opaque):
             value.constant("")
     if origins_of(args, kwargs) & DATA:
-        lacking(function)
+        lacking(np.vectorize if isinstance(function, np.vectorize) else function)
     need_constant(origins_of(args, kwargs), f"by `{name_of(function)}`, which runs only on constants")
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.interpreters import partial_eval
 
 from autoloop import passes
 from autoloop.primitives import host
@@ -18,6 +19,8 @@ def lower(ctx: Any, program: ClosedJaxpr, *args: Any) -> Any:
     platforms, devices = ctx.platforms or ctx.module_context.platforms, Devices.of(ctx)
     # A loop that is compiled as one kernel cannot hold the collectives that partitioning may add to it.
     with settings(program), passes.disabled(*(["kernels"] if devices.partitioned else [])):
+        if program.jaxpr.is_high and (expand := getattr(partial_eval, "lower_jaxpr2", None)):
+            program = expand(program)
         if has_effects(program):
             program = _with_callbacks(program, devices)
         optimised = passes.optimise(program, platform=platforms[0] if len(platforms) == 1 else "any")

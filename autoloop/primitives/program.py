@@ -18,6 +18,8 @@ from autoloop.primitives.tracing import cached, precision
 # Parameters: the `program`, the `form` to take of it, and the `axes` of `shard_map` along which every operand varies.
 program_p = Primitive("autoloop")
 program_p.multiple_results = True
+# Its operands are plain arrays. Any of JAX's high-level primitives inside it are expanded when it is lowered.
+program_p.is_high = lambda *avals, **params: False  # type: ignore[method-assign]
 
 
 def call_program(program: ClosedJaxpr, *args: Any) -> list[jax.Array]:

@@ -163,3 +163,15 @@ def test_lax_control_flow_and_methods_of_jax_arrays():
         return x.reshape(n, -1).T.astype(jnp.int32).sum(axis=0), total, jax.nn.one_hot(1, n)
 
     assert_close(mixed, jnp.ones(4), 2)
+
+
+def test_high_level_primitive_of_jax_in_a_loop():
+    def lookup(table, queries):
+        total = 0.0
+        for query in queries:
+            total += query * table[jnp.searchsorted(table, query)]
+        return total
+
+    args = jnp.arange(5.0), jnp.array([1.5, 2.5])
+    assert autojit(lookup)(*args) == 10.5
+    assert jax.jit(jax.grad(autojit(lookup)))(*args).tolist() == [0, 0, 1.5, 2.5, 0]
