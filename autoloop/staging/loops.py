@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import numpy as np
@@ -20,6 +20,7 @@ from autoloop.staging.joining import join
 from autoloop.staging.journal import Entry, Journal
 from autoloop.staging.merging import Layout, describe
 from autoloop.staging.packing import Packer
+from autoloop.staging.swaps import Pairs, TwoSteps, swapped_in
 from autoloop.staging.templates import Template, Tensor, position_of
 from autoloop.staging.unpacking import Unpacker
 from autoloop.tracing import failures
@@ -51,8 +52,13 @@ def run_loop(
     """While `go` holds, and at most `trips` times: `go = step(count)`. `roots` are all that the step can reach."""
     with Journal(roots) as journal:
         staged = _StagedLoop(loop, trips, step, go, journal)
-        staged.settle()
-    staged.emit(unroll)
+        pairs = staged.settle(may_pair=not isinstance(step, TwoSteps))
+    if not pairs:
+        staged.emit(unroll)
+        return
+    two_steps = TwoSteps(pairs, trips, step, roots, go)
+    run_loop(loop, two_steps.trips, two_steps, [two_steps], go, unroll)
+    two_steps.finish()
 
 
 class _StagedLoop:
@@ -74,11 +80,11 @@ class _StagedLoop:
         self.stops = trips is None or go is not True
         self.unsettled = ""
 
-    def settle(self) -> None:
-        """Trace the step until a pass leaves the carry as it found it."""
+    def settle(self, *, may_pair: bool) -> Pairs:
+        """Trace the step until a pass leaves the carry as it found it, or the first shows names that trade arrays."""
         trace = current()
         seal_count, self.failure_count, note_count = len(trace.seals), len(trace.failures), len(trace.notes)
-        for _ in range(_MOST_PASSES):
+        for turn in range(_MOST_PASSES):
             del trace.failures[self.failure_count :], trace.notes[note_count:]
             code = failures.code().value
             self._enter()
@@ -89,11 +95,14 @@ class _StagedLoop:
             seals.forget_since(seal_count, self.journal.outlives)
             if self.settled:
                 self.carry.remember(self.key, self.journal)
-                return
+                return []
             failures.code().value = code
+            if may_pair and not turn and (pairs := swapped_in(self.outcome, self.carry.entries)):
+                del trace.failures[self.failure_count :], trace.notes[note_count:]
+                return pairs
         self._give_up()
 
-    def _give_up(self) -> None:
+    def _give_up(self) -> NoReturn:
         name = f"`{self.unsettled}`" if self.unsettled else "A value"
         raise NeedsConstant(
             self.inside,
