@@ -26,8 +26,8 @@ _GROWTH = 8
 class Family:
     """The programs for arguments of one structure, by the values of the leaves at `static`."""
 
-    def __init__(self) -> None:
-        self.decisions = Decisions()
+    def __init__(self, hopeful: bool) -> None:
+        self.decisions = Decisions(hopeful=hopeful)
         self.static: list[int] = []
         self.runners: dict[Hashable, list[Runner]] = {}
 
@@ -65,9 +65,9 @@ class Cache:
         family = self.families.get(key)
         return family.find(walk) if family else None
 
-    def compile(self, key: Hashable, request: Request) -> tuple[Runner, Walk]:
+    def compile(self, key: Hashable, request: Request, hopeful: bool) -> tuple[Runner, Walk]:
         with self.lock:
-            family = self.families.setdefault(key, Family())
+            family = self.families.setdefault(key, Family(hopeful))
             return family.find(request.walk) or self._compile(family, request)
 
     def _compile(self, family: Family, request: Request) -> tuple[Runner, Walk]:
@@ -120,9 +120,15 @@ class Cache:
             file, line = self.place[:2] if self.place else ("<unknown>", 0)
             warnings.warn_explicit(message, UserWarning, file, line)
 
+    def abandon_hope(self, key: Hashable, exact_key: Hashable) -> None:
+        """The exact program succeeded where the hopeful one had failed, so it serves from now on."""
+        with self.lock:
+            if exact_key in self.families:
+                self.families[key] = self.families[exact_key]
+
     def grow(self, key: Hashable, runner: Runner, full: ListFull) -> None:
         with self.lock:
-            family = self.families.setdefault(key, Family())
+            family = self.families.setdefault(key, Family(False))
             capacities = family.decisions.capacities
             capacities[full.limit] = max(capacities.get(full.limit, 0), _GROWTH * full.capacity)
             family.runners = {

@@ -123,7 +123,7 @@ class DirectResults(Results):
         self.values.append(value)
         if transfer.is_large(value) and order == "C":
             return lambda run: transfer.contents(run.values[at])
-        return lambda run: np.array(run.values[at], order=order)
+        return lambda run: np.asarray(run.values[at]).copy(order)
 
     def write_back(self) -> Callable[[Run], None] | None:
         """The plan that makes the trace's changes to the caller's arrays and objects.
@@ -142,7 +142,7 @@ class DirectResults(Results):
 
         def write(run: Run) -> None:
             for position, fetch in arrays:
-                run.originals[position][...] = fetch(run)
+                transfer.copy_into(run.originals[position], fetch(run))
             for change in changes:
                 change(run)
 

@@ -19,7 +19,7 @@ from autoloop.jit.cache import Cache
 from autoloop.jit.inputs import Spec, TooDeep, Walk
 from autoloop.jit.options import Dialect, Options, positional_names, static_keys
 from autoloop.jit.program import Request, is_x64, last_line, refusal_at
-from autoloop.jit.running import Runner
+from autoloop.jit.running import HopeFailed, Runner
 from autoloop.jit.stages import Lowered
 from autoloop.staging import effects
 from autoloop.staging.packing import ListFull
@@ -30,6 +30,7 @@ P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
 S = TypeVar("S")
+Key = tuple[Any, ...]
 
 _NO_CALL = contextlib.nullcontext()
 
@@ -77,6 +78,17 @@ class Compiled(Generic[P, R]):
         key, runner, walk = self._find(args, kwargs, direct)
         if not direct:
             return runner.run_transformed(walk)
+        try:
+            return runner.run(walk, None) if runner.program.hopeful else self._run(key, runner, walk, args, kwargs)
+        except HopeFailed:
+            pass
+        exact_key, runner, walk = self._find(args, kwargs, True, exact=True)
+        result = self._run(exact_key, runner, walk, args, kwargs)
+        self._cache.abandon_hope(key, exact_key)
+        return result
+
+    def _run(self, key: Key, runner: Runner, walk: Walk, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Starts over, with more room, for as long as a list outgrows what it has."""
         with effects.open_call() if runner.has_token else _NO_CALL as call:
             while True:
                 try:
@@ -85,9 +97,11 @@ class Compiled(Generic[P, R]):
                     self._cache.grow(key, runner, full)
                 if call:
                     call.seen = 0
-                key, runner, walk = self._find(args, kwargs, True)
+                key, runner, walk = self._find(args, kwargs, True, exact=key[-1])
 
-    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any], direct: bool) -> tuple[Hashable, Runner, Walk]:
+    def _find(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], direct: bool, exact: bool = False
+    ) -> tuple[Key, Runner, Walk]:
         walk, static = Walk(), self._static
         try:
             if static or kwargs:
@@ -95,8 +109,11 @@ class Compiled(Generic[P, R]):
                 specs += [walk.spec(value, name in static) for name, value in kwargs.items()]
             else:
                 specs = list(map(walk.spec, args))
-            key = (*specs, *kwargs, direct, is_x64(), passes.skipped())
-            found = self._cache.find(key, walk) or self._cache.compile(key, self._request(specs, kwargs, walk, direct))
+            skipped = passes.skipped()
+            key = (*specs, *kwargs, direct, is_x64(), skipped, exact)
+            found = self._cache.find(key, walk) or self._cache.compile(
+                key, self._request(specs, kwargs, walk, direct), direct and not exact and "hope" not in skipped
+            )
         except TooDeep:
             cause = f"An argument or a global holds containers more than {limits.INPUT_DEPTH} deep."
             raise refusal_at(self._cache.place, cause, "Pass the data in arrays.") from None

@@ -26,6 +26,7 @@ SMALL_INT = 2**48
 _LONG_LIST = 32
 _FUNCTIONS = (type, types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.sum), type(functools.cache(len)))
 _DESCRIPTORS = (staticmethod, classmethod, property, functools.cached_property)
+_is_supported = functools.cache(raws.is_supported)
 _JAX_ARRAYS: set[type] = set()
 """The classes of concrete JAX arrays seen so far, since `isinstance` is slow for them."""
 
@@ -60,10 +61,11 @@ class Walk:
             if id(value) in self.positions:
                 return "again", self.positions[id(value)]
             self._keep(value)
-            if not raws.is_supported(value.dtype):
+            dtype, flags = value.dtype, value.flags
+            if not _is_supported(dtype):
                 return "opaque", cls
             self.leaves.append(value)
-            return "array", value.shape, value.dtype, layout_of(value), value.flags.writeable
+            return "array", value.shape, dtype, "C" if flags.c_contiguous else layout_of(value), flags.writeable
         if not static and (cls is float or cls is complex or (cls is int and -(2**63) <= value < 2**63)):
             self.leaves.append(value)
             return "number", cls, cls is int and -SMALL_INT <= value <= SMALL_INT

@@ -17,6 +17,7 @@ from autoloop.staging import hidden_state, objects
 from autoloop.staging.hidden_state import Opaque
 from autoloop.staging.objects import UNBOUND, Namespace
 from autoloop.tracing.context import current
+from autoloop.tracing.signals import Restart
 from autoloop.values.traced import Kind
 
 CALL_TOKEN = -1
@@ -43,6 +44,10 @@ class Outside:
         self._read: dict[Hashable, Any] = {}
 
     def call_token(self) -> Any:
+        if (decisions := current().decisions).hopeful:
+            # A call that has had effects cannot be repeated.
+            decisions.hopeful = False
+            raise Restart
         if self.token is None:
             self.token = self.copier.parameter(CALL_TOKEN, (), np.dtype(np.int32))
         return self.token

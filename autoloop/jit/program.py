@@ -54,6 +54,7 @@ class Program:
     jaxpr: ClosedJaxpr
     inputs: list[int]
     wide: bool
+    hopeful: bool
     # When it serves
     roots: list[Root]
     static_leaves: dict[int, Any]
@@ -187,6 +188,7 @@ class _Attempt:
             jaxpr=closed,
             inputs=list(compress(positions, used)),
             wide=self.wide,
+            hopeful=self.decisions.hopeful,
             roots=outside.roots,
             static_leaves=copier.static_leaves,
             input_origins=copier.inputs,

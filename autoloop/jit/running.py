@@ -23,6 +23,10 @@ from autoloop.tracing.places import Place
 _UNCHANGED = contextlib.nullcontext()
 
 
+class HopeFailed(Exception):
+    """A check failed in a hopeful program, which changed nothing."""
+
+
 def _apply(program: Program, *leaves: Any) -> list[Any]:
     typed = (
         jax.lax.convert_element_type(leaf, aval.dtype) if isinstance(aval.dtype, np.dtype) else leaf
@@ -90,6 +94,8 @@ class Runner:
         code = np.asarray(values[self.code_at])  # type: ignore[index]
         if call and call.error:
             raise call.error
+        if code and self.program.hopeful:
+            raise HopeFailed
         if code:
             raise _exception(self.program, *values[self.first_register :])
 

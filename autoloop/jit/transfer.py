@@ -6,7 +6,10 @@ time goes to page faults. So arguments are copied into JAX arrays that we keep a
 
 from __future__ import annotations
 
+import functools
+import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -14,6 +17,7 @@ import numpy as np
 
 LARGE_BYTES = 2**16
 _POOL_BYTES = 2**30
+_BYTES_PER_THREAD, _MOST_THREADS = 2**23, min(os.cpu_count() or 1, 4)
 
 
 class _Memory:
@@ -74,8 +78,19 @@ def staged(value: np.ndarray, dtype: np.dtype) -> jax.Array:
         if jax.default_backend() != "cpu":
             return jax.device_put(value.astype(dtype, copy=False))
         array = _allocate(value.shape, dtype).block_until_ready()
-    np.asarray(_Memory(array))[...] = value
+    copy_into(np.asarray(_Memory(array)), value)
     return array
+
+
+def copy_into(target: np.ndarray, source: np.ndarray) -> None:
+    """One thread does not fill the memory bus, and NumPy copies without the GIL."""
+    count = min(_MOST_THREADS, target.nbytes // _BYTES_PER_THREAD)
+    if count < 2:
+        target[...] = source
+        return
+    with ThreadPoolExecutor(count) as threads:
+        copy = functools.partial(np.copyto, casting="unsafe")
+        list(threads.map(copy, np.array_split(target, count), np.array_split(source, count)))
 
 
 def release(arrays: list[jax.Array]) -> None:

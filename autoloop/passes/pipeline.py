@@ -19,6 +19,7 @@ from autoloop.passes.hoist import hoist
 from autoloop.passes.in_place import update_in_place
 from autoloop.passes.ir import Block, Op, walk
 from autoloop.passes.kernels import form_kernels
+from autoloop.passes.library_products import separate_products
 from autoloop.passes.notes import Note
 from autoloop.passes.products import expand_products, form_products
 from autoloop.passes.reductions import stream_reductions
@@ -26,6 +27,7 @@ from autoloop.passes.scatters import use_slices
 from autoloop.passes.selects import use_selects
 from autoloop.passes.share import share
 from autoloop.passes.stack_outputs import stack_outputs
+from autoloop.passes.strides import lengthen_steps
 from autoloop.passes.swaps import pair_swaps
 from autoloop.passes.switches import skipped
 from autoloop.passes.threads import use_threads
@@ -55,7 +57,9 @@ PASSES: dict[str, Callable[..., Any]] = {
     "short_products": expand_products,
     "windows": trim_windows,
     "kernels": form_kernels,
+    "strides": lengthen_steps,
     "reductions": stream_reductions,
+    "library_products": separate_products,
     "threads": use_threads,
     "in_place": update_in_place,
 }
@@ -128,8 +132,10 @@ def optimise(closed: ClosedJaxpr, *, platform: str | None = None, notes: list[No
         run("dead_code")
         if platform == "cpu":
             run("kernels", notes)
+            run("strides")
             run("hoist")
             run("reductions")
+            run("library_products")
             run("threads")
         keep_division(block)
         run("dead_code")

@@ -24,12 +24,17 @@ class Reason(NamedTuple):
 
 @dataclass
 class Decisions:
-    """What attempts so far have shown about a function. Each restart adds something."""
+    """What attempts so far have shown about a function. Each restart adds something.
+
+    A `hopeful` program is the quick one for calls in which nothing goes wrong: it finds only whether a check failed,
+    and takes an unproven index in a loop not to be negative. If that fails, the call is repeated with the exact one.
+    """
 
     static: dict[Input, Reason] = field(default_factory=dict)
     unrolled: dict[Loop, Reason] = field(default_factory=dict)
     capacities: dict[Hashable, int] = field(default_factory=dict)
     assigned_inputs: set[Hashable] = field(default_factory=set)
+    hopeful: bool = False
     uses_jax: bool = False
     slices_stay_dynamic: bool = False
 

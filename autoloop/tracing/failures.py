@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -44,6 +43,12 @@ def unfailed() -> Any:
     return lax.eq(code().value, np.int32(0))
 
 
+def is_hopeful() -> bool:
+    """Whether one check may stand for several, or fail where Python would not."""
+    trace = current()
+    return trace.decisions.hopeful and trace.checks and not trace.handlers
+
+
 def record(
     failed: Any,
     make: Callable[..., BaseException],
@@ -54,17 +59,17 @@ def record(
 ) -> None:
     """Fail with `make(*payload)` if the bool `failed` holds and nothing failed before."""
     trace = current()
+    avals = [(value.shape, value.dtype) for value in payload]
+    # Failures share registers, so that a loop carries few of them.
+    keys = tuple((*aval, avals[:k].count(aval)) for k, aval in enumerate(avals))
+    trace.failures.append(Failure(make, keys, places.stack() if stack is None else stack, raised_by_user))
+    if trace.decisions.hopeful:
+        code().assign(lax.bitwise_or(code().value, lax.convert_element_type(failed, np.int32)), DATA)
+        return
     first = unfailed() if failed is True else lax.bitwise_and(failed, unfailed())
-    taken: Counter[Hashable] = Counter()
-    keys = []
-    for value in payload:
-        # Failures share registers, so that a loop carries few of them.
-        aval = (value.shape, value.dtype)
-        keys.append((*aval, taken[aval]))
-        taken[aval] += 1
-        register = _register(keys[-1], *aval)
+    for key, aval, value in zip(keys, avals, payload):
+        register = _register(key, *aval)
         register.assign(lax.select_n(first, register.value, lax.stop_gradient(value)))
-    trace.failures.append(Failure(make, tuple(keys), places.stack() if stack is None else stack, raised_by_user))
     code().assign(lax.select_n(first, code().value, np.int32(len(trace.failures))), DATA)
 
 

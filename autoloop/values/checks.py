@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from autoloop.tracing import failures
+from autoloop.tracing.context import current
 from autoloop.values import integers
 from autoloop.values.integers import Bool, Int
 from autoloop.values.scalar import Scalar
@@ -37,10 +38,17 @@ def any_of(conditions: Any) -> Bool:
     return Traced.rules.call(bool, Traced.rules.call(np.any, conditions))
 
 
+def _is_likely_positive(index: Int) -> bool:
+    """A wrong guess costs one more compile, so it is made only where it pays, and not for `x[-k]` or `xs[-1]`."""
+    return len(current().blocks) > 1 and isinstance(index, Scalar) and integers.upper(index) > 0
+
+
 def position(index: Int, length: Int, message: str, *values: Any) -> Int:
     """`index` as a position from the start, wrapped once as Python does. Out of range, it raises `IndexError`."""
     too_high = integers.negate(integers.less(index, length))
     too_low = integers.less(index, integers.sub(0, length))
+    if isinstance(too_low, Scalar) and failures.is_hopeful() and _is_likely_positive(index):
+        too_low = integers.less(index, 0)
     raise_when(integers.either(too_high, too_low), IndexError, message, *values)
     for failed in (too_high, too_low):
         integers.assume(failed, False)

@@ -40,7 +40,7 @@ def real(value: Any) -> Raw:
     return operands.number_as(number(value), float)
 
 
-def to_int(value: Any, rounding: Callable[[Raw], Raw] = jnp.trunc) -> Any:
+def to_int(value: Any, rounding: Callable[[Raw], Raw] | None = None) -> Any:
     value = number(value)
     if not isinstance(value, Scalar):
         return int(value)
@@ -51,10 +51,11 @@ def to_int(value: Any, rounding: Callable[[Raw], Raw] = jnp.trunc) -> Any:
             value if value.letter != "b" else Scalar(value.raw, Kind.PYTHON, value.origins, value.form)
         )
     data = real(value)
-    operands.check_finite(Scalar(data, Kind.PYTHON, value.origins))
+    if not failures.is_hopeful():
+        operands.check_finite(Scalar(data, Kind.PYTHON, value.origins))
     dtype = raws.index_dtype()
-    integer_ops.refuse_overflow(abs(data) >= 2.0 ** (8 * dtype.itemsize - 1))
-    return Scalar(jax.lax.convert_element_type(rounding(data), dtype), Kind.PYTHON, value.origins)
+    integer_ops.refuse_overflow(~(abs(data) < 2.0 ** (8 * dtype.itemsize - 1)))
+    return Scalar(jax.lax.convert_element_type(rounding(data) if rounding else data, dtype), Kind.PYTHON, value.origins)
 
 
 enter(
