@@ -124,15 +124,15 @@ class Copier:
         storage.writeable = writeable
         return self._keep(Array(storage, storage.own_view, Kind.NUMPY))
 
-    def _jax(self, name: str, aval: Any, is_tracer: bool) -> Any:
+    def _jax(self, name: str, shape: tuple[int, ...], dtype: Any, weak: bool, is_tracer: bool) -> Any:
         if not is_tracer:
             border.note_jax()
-        value, origins = self._leaf(name, aval.shape, aval.dtype, is_data=True)
+        value, origins = self._leaf(name, shape, dtype, is_data=True)
         kind = self.tracer_kind if is_tracer else Kind.JAX
         self.narrowed |= kind is Kind.NUMPY and raws.index_dtype() != np.int64
-        value = raws.weakly_typed(value) if aval.weak_type and kind > Kind.NUMPY else value
-        if not aval.shape:
-            return self._keep(Scalar(value, Kind.PYTHON if aval.weak_type and kind is Kind.NUMPY else kind, origins))
+        value = raws.weakly_typed(value) if weak and kind > Kind.NUMPY else value
+        if not shape:
+            return self._keep(Scalar(value, Kind.PYTHON if weak and kind is Kind.NUMPY else kind, origins))
         storage = Storage(value, origins, from_outside=True)
         return self._keep(Array(storage, storage.own_view, kind))
 

@@ -72,8 +72,7 @@ class Walk:
         if id(value) in self.positions:
             return "again", self.positions[id(value)]
         if cls is dict and depth <= limits.INPUT_DEPTH:
-            self._keep(value)
-            return "dict", tuple(value), tuple([self.spec(each, static, depth + 1) for each in value.values()])
+            return self._dict(value, static, depth + 1)
         if cls in _JAX_ARRAYS or isinstance(value, (jax.Array, jax.ShapeDtypeStruct)):
             return self._jax(value)
         if not static and isinstance(value, np.number) and raws.is_supported(value.dtype):
@@ -89,18 +88,36 @@ class Walk:
         self.positions[id(value)] = len(self.originals)
         self.originals.append(value)
 
+    def _dict(self, value: dict[Any, Any], static: bool, depth: int) -> Spec:
+        """A model's parameters are hundreds of JAX arrays in dicts, so this does the usual cases without calls."""
+        positions, originals, specs = self.positions, self.originals, list[Spec]()
+        positions[id(value)] = len(originals)
+        originals.append(value)
+        for each in value.values():
+            cls, is_new = type(each), id(each) not in positions
+            if cls in _JAX_ARRAYS and is_new:
+                positions[id(each)] = len(originals)
+                originals.append(each)
+                self.leaves.append(each)
+                self.has_jax = True
+                specs.append(("jax", (aval := each.aval).shape, aval.dtype, aval.weak_type, False))
+            elif cls is dict and is_new and depth <= limits.INPUT_DEPTH:
+                specs.append(self._dict(each, static, depth + 1))
+            else:
+                specs.append(self.spec(each, static, depth))
+        return "dict", tuple(value), tuple(specs)
+
     def _jax(self, value: Any) -> Spec:
         self._keep(value)
         self.leaves.append(value)
         if type(value) in _JAX_ARRAYS:
             self.has_jax = True
-            return "jax", value.aval, False
+            return "jax", (aval := value.aval).shape, aval.dtype, aval.weak_type, False
         is_tracer = isinstance(value, jax.core.Tracer)
         self.has_jax |= not is_tracer
         if isinstance(value, jax.Array) and not is_tracer and isinstance(value.dtype, np.dtype):
             _JAX_ARRAYS.add(type(value))
-            return "jax", jax.typeof(value), False
-        return "jax", jax.core.ShapedArray(value.shape, value.dtype, getattr(value, "weak_type", False)), is_tracer
+        return "jax", value.shape, value.dtype, getattr(value, "weak_type", False), is_tracer
 
     def _object(self, value: Any, static: bool, depth: int) -> Spec:
         cls = type(value)
