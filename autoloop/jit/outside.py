@@ -43,11 +43,14 @@ class Outside:
         self._namespaces: dict[int, Namespace] = {}
         self._read: dict[Hashable, Any] = {}
 
-    def call_token(self) -> Any:
+    def forbid_repeating(self) -> None:
+        """The program has effects, so it cannot be a hopeful one."""
         if (decisions := current().decisions).hopeful:
-            # A call that has had effects cannot be repeated.
             decisions.hopeful = False
             raise Restart
+
+    def call_token(self) -> Any:
+        self.forbid_repeating()
         if self.token is None:
             self.token = self.copier.parameter(CALL_TOKEN, (), np.dtype(np.int32))
         return self.token

@@ -15,11 +15,11 @@ from autoloop import library, operators, passes
 from autoloop.errors import AutoloopError
 from autoloop.jit.copies import input_p
 from autoloop.jit.direct_results import DirectResults
-from autoloop.jit.frames import room_for_frames
 from autoloop.jit.inputs import Spec, Walk
 from autoloop.jit.outside import Outside
 from autoloop.jit.roots import Root
 from autoloop.jit.transformed_results import TransformedResults
+from autoloop.source import room_for_frames
 from autoloop.staging import blocks
 from autoloop.staging.export import Plan, Run
 from autoloop.tracing import failures
@@ -176,6 +176,8 @@ class _Attempt:
 
     def _program(self, traced: ClosedJaxpr) -> Program:
         outside, copier = self.outside, self.outside.copier
+        if traced.effects:
+            self.outside.forbid_repeating()
         closed, positions = _with_parameters(traced)
         closed = passes.simplify(closed)
         is_length = [k >= len(closed.out_avals) - len(self.results.lengths) for k in range(len(closed.out_avals))]

@@ -23,7 +23,8 @@ _NESTS = (
     *(ast.Lambda, ast.IfExp, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp),
 )
 _FIX = "Move the inner part into a function of its own."
-_lock = threading.RLock()
+_lock, _frames_lock = threading.RLock(), threading.Lock()
+_frame_limits: list[int] = []
 
 
 def too_deep(file: str, line: int) -> AutoloopError:
@@ -47,18 +48,29 @@ def check_depth(function: ast.AST, file: str) -> None:
 
 
 @contextlib.contextmanager
+def room_for_frames(count: int) -> Iterator[None]:
+    """Raises the recursion limit, which all threads share, until the last of them has no more need."""
+    with _frames_lock:
+        _frame_limits.append(sys.getrecursionlimit())
+        sys.setrecursionlimit(max(_frame_limits[0] + count, _frame_limits[-1]))
+    try:
+        yield
+    finally:
+        with _frames_lock:
+            limit = _frame_limits.pop()
+            if not _frame_limits:
+                sys.setrecursionlimit(limit)
+
+
+@contextlib.contextmanager
 def room_to_convert(code: CodeType) -> Iterator[None]:
     """Lets the passes recurse to `MAX_TREE_DEPTH`, however deep the caller's stack already is."""
-    # The lock is for the recursion limit and the warning filters, which all threads share.
-    with _lock, warnings.catch_warnings():
+    # The lock is for the warning filters, which all threads share.
+    with _lock, warnings.catch_warnings(), room_for_frames(_FRAMES_PER_LEVEL * MAX_TREE_DEPTH):
         # Python gave its warnings about this source when it first compiled it.
         warnings.simplefilter("ignore", SyntaxWarning)
         warnings.simplefilter("ignore", DeprecationWarning)
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + _FRAMES_PER_LEVEL * MAX_TREE_DEPTH)
         try:
             yield
         except RecursionError:
             raise too_deep(code.co_filename, code.co_firstlineno) from None
-        finally:
-            sys.setrecursionlimit(limit)

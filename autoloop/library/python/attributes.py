@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import types
 from typing import Any, NamedTuple
@@ -80,20 +81,10 @@ def get_attr(value: Any, name: str) -> Any:
     if isinstance(value, Traced):
         return _of_traced(value, name)
     if isinstance(value, Super):
-        cls = value.instance if isinstance(value.instance, type) else call(type, value.instance)
-        found = class_attribute(cls, name, value.cls)
-        if found is UNBOUND:
-            raise AttributeError(f"'super' object has no attribute '{name}'")
-        return _described(found, _MISSING if cls is value.instance else value.instance, cls)
+        return _of_super(value, name)
     cls, outside = type(value), current().outside
     if isinstance(value, type):
-        found = class_attribute(value, name) if objects.package_of_class(value) is None else UNBOUND
-        plain = (
-            found is UNBOUND
-            or (name.startswith("__") and not callable(found))
-            or (isinstance(found, value) and cls is not type)
-        )
-        return getattr(value, name) if plain else _described(found, _MISSING, value)
+        return _of_class(value, name)
     if isinstance(value, types.ModuleType):
         return outside.module_attribute(value, name)
     if objects.package_of_class(cls) is None and not objects.is_value(value):
@@ -104,6 +95,20 @@ def get_attr(value: Any, name: str) -> Any:
     if objects.is_mutable(value):
         return branches.bound(found, AttributeError, f"'{cls.__name__}' object has no attribute '{name}'")
     return known.adopted(found) if isinstance(found, (np.ndarray, jax.Array)) else found
+
+
+def _of_super(value: Super, name: str) -> Any:
+    cls = value.instance if isinstance(value.instance, type) else call(type, value.instance)
+    found = class_attribute(cls, name, value.cls)
+    if found is UNBOUND:
+        raise AttributeError(f"'super' object has no attribute '{name}'")
+    return _described(found, _MISSING if cls is value.instance else value.instance, cls)
+
+
+def _of_class(cls: type, name: str) -> Any:
+    found = class_attribute(cls, name) if objects.package_of_class(cls) is None else UNBOUND
+    is_pythons = issubclass(cls, enum.Enum) or (name.startswith("__") and not callable(found))
+    return getattr(cls, name) if found is UNBOUND or is_pythons else _described(found, _MISSING, cls)
 
 
 def _of_instance(value: Any, name: str) -> Any:
@@ -132,8 +137,10 @@ def _of_traced(value: Traced, name: str) -> Any:
     if not isinstance(value, Choice):
         return getattr(value.constant(f"for its `{name}`"), name)
     value = branches.bound(value)
-    if not isinstance(value, Choice):
-        return get_attr(value, name)
+    return _of_choice(value, name) if isinstance(value, Choice) else get_attr(value, name)
+
+
+def _of_choice(value: Choice, name: str) -> Any:
     kinds = {type(each) for each in value.alternatives}
     shared = getattr(kinds.pop(), name, None) if len(kinds) == 1 else None
     stored = all(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from autoloop import operators
@@ -23,15 +23,19 @@ def rewritten_generator(function: Any) -> Callable[..., Lazy]:
     @functools.wraps(function)
     def start(*args: Any, **kwargs: Any) -> Lazy:
         pulling = operators.converted(function)
-        pushing: Any = operators.pushing(pulling)
-
-        def push(body: Body, stop: Stop) -> None:
-            def emit(item: Any) -> Any:
-                body(item)
-                return stop is not None and stop()
-
-            pushing(emit, *args, **kwargs)
-
-        return Lazy(lambda: pulling(*args, **kwargs), push)
+        return started(pulling, operators.pushing(pulling), args, kwargs)
 
     return start
+
+
+def started(pulling: Callable[..., Any], pushing: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Lazy:
+    """A call of a converted generator function. If it has a `pushing` twin, a loop over it can stay a loop."""
+
+    def push(body: Body, stop: Stop) -> None:
+        def emit(item: Any) -> Any:
+            body(item)
+            return stop is not None and stop()
+
+        pushing(emit, *args, **kwargs)
+
+    return Lazy(lambda: pulling(*args, **kwargs), push if pushing else None)

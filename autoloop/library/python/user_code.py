@@ -15,12 +15,12 @@ from typing import Any
 from autoloop.errors import AutoloopError
 from autoloop.library import known
 from autoloop.library.python.attributes import class_attribute
+from autoloop.library.python.rewritten import started
 from autoloop.library.table import call, implements
 from autoloop.operators import converted, pushing
 from autoloop.source import generator_origin, is_user_code
 from autoloop.staging import branches, objects
 from autoloop.staging.choice import Choice
-from autoloop.staging.iteration import Body, Stop
 from autoloop.staging.steps import Lazy
 from autoloop.tracing import limits, places
 from autoloop.tracing.context import current
@@ -80,16 +80,8 @@ def _generator(function: types.FunctionType, args: Sequence[Any], kwargs: dict[s
     origin = generator_origin(function.__code__)
     # A loop's body runs inside the twin, where a handler of the generator's would catch the body's exceptions.
     twin = None if origin is None or has_handler(origin) else pushing(function)
-    function(*args, **kwargs).close()
-
-    def push(body: Body, stop: Stop) -> None:
-        def emit(item: Any) -> Any:
-            body(item)
-            return stop is not None and stop()
-
-        twin(emit, *args, **kwargs)  # type: ignore[misc]
-
-    return Lazy(lambda: function(*args, **kwargs), push if twin else None)
+    function(*args, **kwargs).close()  # Wrong arguments raise now, as in Python.
+    return started(function, twin, args, kwargs)
 
 
 def has_handler(code: types.CodeType) -> bool:
@@ -104,21 +96,25 @@ def instantiate(cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return known.adopted(cls(*args, **kwargs))
     trace.outside.unconverted.watch_class(cls)
     if type(cls).__call__ is not type.__call__:
+        # A metaclass calls these itself.
+        for name in ("__init__", "__post_init__"):
+            trace.outside.unconverted.watch(inspect.unwrap(getattr(cls, name, len)), cls)
         return _with_fields_adopted(cls(*args, **kwargs))
     new = cls.__new__
-    instance = (
-        object.__new__(cls)
-        if new is object.__new__
-        else call(new, cls, *args, **kwargs)
-        if isinstance(new, types.FunctionType)
-        else new(cls, *args, **kwargs)
-    )
+    create = functools.partial(call, new) if isinstance(new, types.FunctionType) else new
+    instance = object.__new__(cls) if new is object.__new__ else create(cls, *args, **kwargs)
     init = class_attribute(cls, "__init__")
     if not isinstance(instance, cls) or (init is object.__init__ and new is not object.__new__):
         return instance
-    if not (is_generated(init) and dataclasses.is_dataclass(cls)):
-        call(init, instance, *args, **kwargs)
-        return instance
+    if is_generated(init) and dataclasses.is_dataclass(cls):
+        return _initialise_dataclass(instance, args, kwargs)
+    call(init, instance, *args, **kwargs)
+    return instance
+
+
+def _initialise_dataclass(instance: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Its generated `__init__` would call the default factories and `__post_init__` unconverted."""
+    cls = type(instance)
 
     def post_init(*values: Any) -> None:
         del vars(instance)["__post_init__"]
