@@ -63,7 +63,7 @@ def perform(effect: Callable[..., None], values: Sequence[Raw]) -> None:
             except Exception as error:
                 call.error = error
 
-    host_call(once, _token(), *map(raws.lift, values), when=failures.unfailed() if trace.failures else True)
+    host_call(once, _token(), *map(raws.lift, values), when=failures.unfailed())
 
 
 def _token() -> Raw:
