@@ -12,7 +12,6 @@ import numpy as np
 from jax import lax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
-from autoloop.tracing.context import current
 from autoloop.tracing.failures import Failure
 from autoloop.values import integers
 from autoloop.values.integers import Bool, Int
@@ -65,6 +64,6 @@ class TracedLoop:
         tests = [] if self.trips is None else [lax.lt(count, integers.raw(self.trips))]
         if self.stops:
             tests.append(go)
-        if current().failures:
-            tests.append(lax.eq(code, np.int32(0)))
+        # Also if nothing can have failed so far: the rest of an enclosing loop's step may.
+        tests.append(lax.eq(code, np.int32(0)))
         return functools.reduce(lax.bitwise_and, tests)
