@@ -1,7 +1,7 @@
 """Operators as calls, for where Python would run code that has not been converted: a user's `__add__`, a tuple's `<`.
 
 (a, b) < best    ->    ops.arithmetic("lt", (a, b), best)
-x += a * b       ->    x = ops.arithmetic("iadd", x, ops.arithmetic("mul", a, b))    (only if `context.overloaded`)
+x += a * b       ->    x = ops.arithmetic("iadd", x, ops.arithmetic("mul", a, b))    (only if `context.wants_call`)
 """
 
 from __future__ import annotations
@@ -55,6 +55,6 @@ class Arithmetic(Rewriter):
 
     def visit_AugAssign(self, node: gast.AugAssign) -> gast.AST:
         self.generic_visit(node)
-        if not self.context.overloaded:
+        if not self.context.wants_call(node.op):
             return node
         return assign(node.target, self.operate(f"i{BINARY[type(node.op)]}", load(node.target.id), node.value))

@@ -102,7 +102,7 @@ class Assignments(Rewriter):
         name = f"i{BINARY[type(node.op)]}"
         new = (
             call("arithmetic", constant(name), old, node.value)
-            if self.context.overloaded
+            if self.context.wants_call(node.op)
             else call(name, old, node.value)
         )
         return [*statements, gast.Expr(call(_operator("set", target), owner, key, new))]

@@ -86,6 +86,10 @@ class Context:
     def call(self, name: str, *args: gast.AST) -> gast.Call:
         return direct_call(self.operator(name), *args)
 
+    def wants_call(self, operator: gast.AST) -> bool:
+        """Whether an augmented assignment goes through `arithmetic`. `|=` may add keys to a dict."""
+        return self.overloaded or isinstance(operator, gast.BitOr)
+
     def is_operator(self, node: gast.AST) -> bool:
         return isinstance(node, gast.Attribute) and isinstance(node.value, gast.Name) and node.value.id == self.ops
 

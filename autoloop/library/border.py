@@ -15,7 +15,7 @@ from jax.experimental import io_callback
 from autoloop.library.arrays import jax_windows
 from autoloop.library.callbacks import run_apart
 from autoloop.source import is_user_code
-from autoloop.staging import branches, lists, objects
+from autoloop.staging import branches, effects, lists, objects
 from autoloop.staging.choice import Choice
 from autoloop.staging.rows import has_rows
 from autoloop.tracing import failures
@@ -57,6 +57,9 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     plain_args, plain_kwargs = crossing.unwrap((tuple(args), kwargs))
     if objects.is_mutable(function):
         function = crossing.unwrap(function)
+    # What JAX makes of one of our functions has that function's module.
+    if crossing.has_functions or not str(getattr(function, "__module__", "")).startswith("jax."):
+        effects.announce_failure()
     try:
         value = function(*plain_args, **plain_kwargs)
     except (TypeError, ValueError, IndexError) as error:

@@ -27,12 +27,20 @@ def call_traced(program: ClosedJaxpr) -> list[Any]:
 def run_apart(body: Callable[[], Any], roots: Sequence[Any]) -> Any:
     """`body()`, a pytree of JAX values. `roots` are all that it can reach."""
     trace, apart = current(), _Apart(body, roots)
-    outer, failure_count = (trace.registers, trace.handlers, trace.differentiable), len(trace.failures)
+    outer = trace.registers, trace.handlers, trace.differentiable
     trace.registers, trace.handlers, trace.differentiable = {}, [], True
+    trace.callback_depth += 1
     try:
-        program = jax.make_jaxpr(apart.outputs)()
+        return _traced_apart(apart)
     finally:
         trace.registers, trace.handlers, trace.differentiable = outer
+        trace.callback_depth -= 1
+
+
+def _traced_apart(apart: _Apart) -> Any:
+    trace = current()
+    failure_count = len(trace.failures)
+    program = jax.make_jaxpr(apart.outputs)()
     has_control_flow = any(eqn.primitive.name in ("while", "scan", "cond") for eqn in program.eqns)
     outputs = call_traced(program) if has_control_flow else jaxpr_as_fun(program)()
     registers, arrays = dict(zip(apart.registers, outputs)), list(outputs[len(apart.registers) :])

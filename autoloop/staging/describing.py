@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from autoloop.operators import NO_VALUE
-from autoloop.staging import objects
+from autoloop.staging import key_order, objects
 from autoloop.staging.choice import Choice
 from autoloop.staging.joining import join_all
 from autoloop.staging.objects import Pin
@@ -94,6 +94,8 @@ def outline(value: Any, is_old: IsOld) -> tuple[Variant, list[Any]]:
     if type(value) is list:
         return Listing(()), compressed(value)
     parts = objects.split_traced(value)
+    if parts and isinstance(value, dict) and (times := key_order.times_of(value)):
+        parts = parts[0]._replace(timed=True), parts[1] + times
     return (Const(Pin(value)), []) if parts is None else (Record(parts[0], ()), parts[1])
 
 

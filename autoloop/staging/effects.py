@@ -13,18 +13,21 @@ import numpy as np
 from autoloop.primitives import host_call, raise_if
 from autoloop.tracing import failures
 from autoloop.tracing.context import current
-from autoloop.tracing.signals import refuse
+from autoloop.tracing.signals import Restart, refuse
 from autoloop.values import raw as raws
 from autoloop.values.raw import Raw
 
 
 @dataclass
 class Call:
-    """One direct call. If it starts over with longer lists, the effects that it has had are skipped."""
+    """One direct call. If it starts over with longer lists, the effects that it has had are skipped.
+
+    `seen` counts the effects of this run, and is `None` once the run is known to have failed.
+    """
 
     token: np.ndarray
     done: int = 0
-    seen: int = 0
+    seen: int | None = 0
     error: BaseException | None = None
 
 
@@ -55,6 +58,8 @@ def perform(effect: Callable[..., None], values: Sequence[Raw]) -> None:
         if call is None:
             effect(*arrays)
             return
+        if call.seen is None:
+            return
         call.seen += 1
         if call.seen > call.done and call.error is None:
             call.done = call.seen
@@ -67,8 +72,27 @@ def perform(effect: Callable[..., None], values: Sequence[Raw]) -> None:
 
 
 def _token() -> Raw:
-    outside = current().outside
-    return outside.call_token() if current().direct else np.int32(0)
+    trace = current()
+    if trace.callback_depth and not trace.decisions.callbacks_reach_host:
+        trace.decisions.callbacks_reach_host, trace.decisions.hopeful = True, False
+        raise Restart
+    return trace.outside.call_token() if trace.direct else np.int32(0)
+
+
+def announce_failure() -> None:
+    """Tell the host of a failure so far. A function that JAX is about to call cannot see it, and may print or fail."""
+    trace = current()
+    if not trace.decisions.callbacks_reach_host or raws.is_known(failures.code().value):
+        return
+
+    def stop(token: np.ndarray) -> None:
+        if call := _calls.get(int(token)):
+            call.seen = None
+
+    if trace.direct and not trace.callback_depth:
+        host_call(stop, _token(), when=failures.code().value != 0)
+    elif trace.failures:
+        report_failure({key: slot.value for key, slot in trace.registers.items()}, [], to_call=trace.direct)
 
 
 def report_failure(registers: dict[Any, Raw], results: list[Raw], *, to_call: bool) -> list[Raw]:
@@ -81,7 +105,8 @@ def report_failure(registers: dict[Any, Raw], results: list[Raw], *, to_call: bo
     def keep(token: np.ndarray, *values: Any) -> None:
         if (call := _calls.get(int(token))) is None:
             raise make(*values)
-        call.error = call.error or make(*values)
+        if call.seen is not None:
+            call.error = call.error or make(*values)
 
     failed = registers[failures.CODE] != 0
     if not to_call:

@@ -106,18 +106,22 @@ class Exporter:
         if not shape.is_mutable:
             return lambda run: shape.build([field(run) for field in fields])
 
-        times = key_order.times_of(value) if isinstance(value, dict) else None
-        time_positions = [self.output(raws.lift(time)) for time in times or ()]
+        order = self.key_order(value) if isinstance(value, dict) and key_order.times_of(value) else None
 
         def build_mutable(run: Run) -> Any:
             made = run.made[key] = shape.empty()
             shape.fill(made, [field(run) for field in fields])
-            for name, _ in sorted(zip(shape.keys, time_positions), key=lambda pair: int(run.values[pair[1]])):
-                if name in made:
-                    made[name] = made.pop(name)
+            if order:
+                objects.put_in_order(made, order(run))
             return made
 
         return build_mutable
+
+    def key_order(self, mapping: dict[Any, Any]) -> Plan:
+        """Gives the keys in the order that they have in the run."""
+        keys = list(mapping)
+        positions = [self.output(raws.lift(time.raw)) for time in key_order.times_of(mapping) or ()]
+        return lambda run: _by_time(keys, [run.values[at] for at in positions]) if positions else keys
 
     def opaque(self, value: Any) -> Plan:
         return lambda run: value
@@ -213,13 +217,25 @@ class Exporter:
                 "A function made in a compiled loop leaves the compiled code.", "Return the values it holds instead."
             )
         shape, fields = variant.shape, list(map(self._reader, variant.fields))
-        return lambda run, leaves: shape.build([field(run, leaves) for field in fields])
+
+        def read_record(run: Run, leaves: Iterator[Any]) -> Any:
+            values = [field(run, leaves) for field in fields]
+            made = shape.build(values)
+            if shape.timed:
+                objects.put_in_order(made, _by_time(shape.keys, values[len(shape.keys) :]))
+            return made
+
+        return read_record
 
     def finisher(self, kind: Kind) -> Callable[[np.ndarray], Any]:
         """Makes a value of `kind` from its data."""
         if kind is Kind.PYTHON:
             return np.ndarray.item
         return lambda data: np.array(data) if data.ndim else data[()]
+
+
+def _by_time(keys: Sequence[Any], times: Sequence[Any]) -> list[Any]:
+    return [key for key, _ in sorted(zip(keys, times), key=lambda pair: int(pair[1]))]
 
 
 def _leading(data: Any, lengths: Sequence[int | None]) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -270,6 +270,19 @@ def has_plain_order(entries: list[Any]) -> bool:
     if len(item) == 1 and isinstance(item[0], Record) and item[0].shape.cls is tuple:
         return bool(item[0].fields) and all(map(is_real, item[0].fields))
     return is_real(item)
+
+
+def by_position(entries: list[Any]) -> list[list[Any]]:
+    """For items that have a plain order, a list of the numbers in each position, each in its own type."""
+
+    def fields(entry: Any) -> Sequence[Any]:
+        if isinstance(entry, Rows) and isinstance(record := entry.item[0], Record):
+            return [entry.with_columns(field, [column]) for field, column in zip(record.fields, entry.columns)]
+        if isinstance(entry, Choice):
+            return [choose(entry.selector, each) for each in zip(*map(fields, entry.alternatives))]
+        return entry if isinstance(entry, tuple) else [entry]
+
+    return list(map(list, zip(*(fields(entry) for entry in entries if not isinstance(entry, Rows) or entry.item))))
 
 
 def is_uniform(entries: list[Any]) -> bool:

@@ -15,7 +15,7 @@ import re
 import sys
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
@@ -201,15 +201,26 @@ def changed_keys(target: Any, before: dict[Any, Any], after: dict[Any, Any]) -> 
     if isinstance(target, SEQUENCES):
         old, new = before[None], after[None]
         return [] if len(old) == len(new) and all(map(operator.is_, old, new)) else [None]
-    return [key for key in {**before, **after} if before.get(key, UNBOUND) is not after.get(key, UNBOUND)]
+    changed = [key for key in {**before, **after} if before.get(key, UNBOUND) is not after.get(key, UNBOUND)]
+    if not changed and type(target) in DICTS and list(before) != list(after):
+        return list(after)[-1:]  # Only the order changed.
+    return changed
+
+
+def put_in_order(target: dict[Any, Any], keys: Iterable[Any]) -> None:
+    """Give the dict the order of `keys`, of which it may lack some."""
+    for key in keys:
+        if key in target:
+            target[key] = target.pop(key)
 
 
 class Shape(NamedTuple):
-    """All of an object but the values in it."""
+    """All of an object but the values in it. After those of a `timed` dict comes the time at which each was added."""
 
     cls: Any
     keys: tuple[Any, ...]
     extra: Any = None
+    timed: bool = False
 
     def empty(self) -> Any:
         """Of a mutable object."""

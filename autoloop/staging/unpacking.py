@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autoloop.operators import NO_VALUE
-from autoloop.staging import seals
+from autoloop.staging import key_order, seals
 from autoloop.staging.choice import Choice
 from autoloop.staging.leaves import avals_of, blanks
 from autoloop.staging.rows import Rows
@@ -71,6 +71,8 @@ class Unpacker:
             if not variant.shape.is_mutable:
                 return variant.shape.build(fields)
             made = variant.shape.build(fields)
+            if variant.shape.timed:
+                key_order.resume(made, fields[len(variant.shape.keys) :])
         self.made[path, variant.key] = made
         return made
 

@@ -37,6 +37,7 @@ class Decisions:
     hopeful: bool = False
     uses_jax: bool = False
     slices_stay_dynamic: bool = False
+    callbacks_reach_host: bool = False
 
 
 class Note(NamedTuple):
@@ -108,7 +109,7 @@ class Trace:
         self.key_times: dict[int, Any] = {}
         self.tables: list[Any] = []
         self.unrolling = 1
-        self.unrolled_steps = self.calls = self.call_depth = 0
+        self.unrolled_steps = self.calls = self.call_depth = self.callback_depth = 0
         self.outside: Any = None
 
     @property

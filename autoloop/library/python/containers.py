@@ -10,7 +10,7 @@ from typing import Any
 from autoloop.library import known
 from autoloop.library.python import comparisons, items, iterables, ordering
 from autoloop.library.table import call, implements
-from autoloop.staging import branches, lists, objects
+from autoloop.staging import branches, key_order, lists, objects
 from autoloop.staging.choice import Choice
 from autoloop.staging.merging import choose
 from autoloop.staging.rows import has_rows, length_of
@@ -25,6 +25,8 @@ _PASS_THROUGH = {"append", "clear", "copy"}
 def method(owner: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     if isinstance(owner, collections.deque) and name in _DEQUE:
         return _on_deque(owner, name, *args, **kwargs)
+    if name == "copy" and isinstance(owner, dict):
+        return key_order.copied(owner, owner.copy(*args, **kwargs))
     if name in _PASS_THROUGH:
         return getattr(owner, name)(*map(branches.bound, args), **kwargs)
     table = _LIST if isinstance(owner, list) else _DICT if isinstance(owner, dict) else {}
@@ -144,7 +146,26 @@ def _update(mapping: dict[Any, Any], *args: Any, **kwargs: Any) -> None:
     for source in args:
         if isinstance(source, dict):
             require_all_keys(source)
-    mapping.update(*(each if isinstance(each, dict) else list(pull(source_of(each))) for each in args), **kwargs)
+    sources = [each if isinstance(each, dict) else list(pull(source_of(each))) for each in args]
+    counts = isinstance(mapping, collections.Counter)
+    for key, value in (collections.Counter if counts else dict)(*sources, **kwargs).items():
+        key_order.put(mapping, key, _get(mapping, key, 0) + value if counts else value)
 
 
-_DICT: dict[str, Callable[..., Any]] = {"get": _get, "setdefault": _setdefault, "pop": _pop_key, "update": _update}
+def _move_to_end(mapping: Any, key: Any, last: Any = True) -> None:
+    if isinstance(key, Choice):
+        branches.for_each(key, lambda each: _move_to_end(mapping, each, last))
+    elif last is True:
+        key_order.put(mapping, key, _pop_key(mapping, key))
+    else:
+        key_order.require_settled(mapping)
+        mapping.move_to_end(key, last)
+
+
+_DICT: dict[str, Callable[..., Any]] = {
+    "get": _get,
+    "setdefault": _setdefault,
+    "pop": _pop_key,
+    "update": _update,
+    "move_to_end": _move_to_end,
+}

@@ -15,7 +15,7 @@ from jax import lax
 from autoloop.library.arrays.creation import example
 from autoloop.library.numbers import math_integers, math_module, rounding
 from autoloop.library.table import call, implements
-from autoloop.staging import branches, hidden_state, objects
+from autoloop.staging import branches, hidden_state, key_order, objects
 from autoloop.staging.choice import Choice
 from autoloop.staging.rows import length_of
 from autoloop.staging.steps import Range, range_steps
@@ -136,7 +136,7 @@ def _copy(value: Any) -> Any:
         return Array.of(value.load(), value.kind, value.origins, value.layout)
     if method := _special(value, "__copy__"):
         return call(method, value)
-    return value if isinstance(value, Traced) else copy.copy(value)
+    return value if isinstance(value, Traced) else key_order.copied(value, copy.copy(value))
 
 
 @implements(copy.deepcopy, always=True)
@@ -157,7 +157,7 @@ def _deepcopy(value: Any, memo: dict[int, Any] | None = None) -> Any:
     if not parts[0].is_mutable:
         return parts[0].build([_deepcopy(each, memo) for each in parts[1]])
     memo[id(value)] = made = parts[0].empty()
-    return parts[0].fill(made, [_deepcopy(each, memo) for each in parts[1]])
+    return key_order.copied(value, parts[0].fill(made, [_deepcopy(each, memo) for each in parts[1]]))
 
 
 def _copy_opaque(value: Any) -> Any:

@@ -208,6 +208,7 @@ def _set_of_dict(mapping: dict[Any, Any], key: Any, item: Any) -> None:
         cause = "A key that is known only at run time is added to a dict."
         failures.refuse_when(integers.flag(integers.negate(found)), cause, fix, always=True)
     for k, (each, old) in enumerate(list(mapping.items())):
+        key_order.note_write(mapping, each, integers.equal(selector, k))
         mapping[each] = choose(integers.equal(selector, k), [old, item])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import operator
@@ -21,12 +22,13 @@ from autoloop.source import is_user_code
 from autoloop.staging import branches, lists, objects
 from autoloop.staging.choice import Choice
 from autoloop.staging.merging import choose
+from autoloop.staging.rows import Rows
 from autoloop.staging.truth import truth
 from autoloop.tracing import failures
 from autoloop.values import integers, operands
 from autoloop.values.checks import raise_when
 from autoloop.values.integers import Bool
-from autoloop.values.scalar import is_number, kind_of
+from autoloop.values.scalar import dtype_of, is_number, kind_of
 from autoloop.values.traced import Kind
 
 
@@ -95,6 +97,9 @@ def _object_precedes(name: str, a: Any, b: Any) -> Bool:
 
 
 def arithmetic(name: str, *values: Any) -> Any:
+    if name == "ior" and type(values[0]) in objects.DICTS and type(values[0]) is not collections.Counter:
+        call(values[0].update, values[1])
+        return values[0]
     if name not in ("lt", "le", "gt", "ge") or not all(map(_is_tuple, values)):
         return user_code.arithmetic(name, *values)
     strictly = precedes(f"{name[0]}t", *values)
@@ -133,16 +138,35 @@ def _are_known(value: Any) -> bool:
 
 
 def _order_of_numbers(keys: list[Any]) -> Any:
-    table = operands.as_array(keys)
-    if table.letter == "f":
-        cause = "A list with a NaN in it is sorted, and Python's result then depends on its algorithm."
-        failures.refuse_when(integers.flag(truth(call(np.any, table != table))), cause, "Use `np.sort`.")
-    if table.ndim == 1:
-        return call(np.argsort, table)
-    order = call(np.argsort, table[:, -1])
-    for column in reversed(range(table.shape[1] - 1)):
-        order = order[call(np.argsort, table[order, column])]
+    *earlier, last = map(_as_sortable, lists.by_position(keys))
+    order = call(np.argsort, last)
+    for column in reversed(earlier):
+        order = order[call(np.argsort, column[order])]
     return order
+
+
+def _as_sortable(numbers: list[Any]) -> Any:
+    column = operands.as_array(numbers)
+    if column.letter == "f":
+        cause = "A list with a NaN in it is sorted, and Python's result then depends on its algorithm."
+        failures.refuse_when(integers.flag(truth(call(np.any, column != column))), cause, "Use `np.sort`.")
+        exact = 2 ** (np.finfo(column.dtype).nmant + 1)
+        for each in numbers:
+            if (rounded := _is_beyond(each, exact)) is not False:
+                cause = "Floats are sorted together with an integer that is too large to be one exactly."
+                failures.refuse_when(integers.flag(rounded), cause, "Use one type in each position.")
+    return column
+
+
+def _is_beyond(entry: Any, most: int) -> Bool:
+    """Whether an entry of a list is, or holds, an integer of more than this size."""
+    if isinstance(entry, Rows):
+        entry = operands.as_array([entry])
+        is_wide = entry.letter in "iu" and np.iinfo(entry.dtype).max > most
+        return is_wide and truth(call(np.any, (entry > most) | (entry < -most)))
+    if dtype_of(entry).kind not in "iu":
+        return False
+    return integers.either(truth(entry > most), truth(entry < -most))
 
 
 @rewritten
