@@ -12,7 +12,7 @@ import numpy as np
 
 from autoloop.library import border
 from autoloop.library.arrays import ufuncs
-from autoloop.library.numbers import python_numbers
+from autoloop.library.numbers import elementwise, python_numbers
 from autoloop.library.numbers.python_numbers import python_operator
 from autoloop.library.python import text
 from autoloop.staging import branches
@@ -48,7 +48,8 @@ def operate(name: str, *values: Any) -> Any:
     if name == "pow" and isinstance(values[0], Array) and type(values[1]) is int and values[1] == 2:
         # NumPy's operator takes this short cut, which gives bools another dtype than `np.power` does.
         return ufuncs.apply(np.square, values[:1])
-    return ufuncs.apply(ufuncs.OPERATORS[name], values)
+    kernel = elementwise.power if name == "pow" and all(map(is_number, values)) else None
+    return ufuncs.apply(ufuncs.OPERATORS[name], values, kernel=kernel)
 
 
 def _on_choice(name: str, before: Sequence[Any], choice: Choice, after: Sequence[Any]) -> Any:
@@ -134,6 +135,8 @@ def via_numpy(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict
     is_operator = method == "__call__" and not options and ufunc in ufuncs.OPERATOR_NAMES
     if is_operator and any(kind_of(value) > Kind.NUMPY or isinstance(value, Choice) for value in inputs):
         return operate(ufuncs.OPERATOR_NAMES[ufunc], *inputs)
+    if is_operator and ufunc is np.power and isinstance(inputs[0], np.generic) and is_number(inputs[1]):
+        return operate("pow", *inputs)
     if any(isinstance(target, np.ndarray) for target in options.get("out", ())):
         refuse(
             "An array made by code that is not converted gets a run-time value.", "Copy it first: `x = np.array(x)`."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
@@ -43,10 +44,21 @@ def enter(rules: Mapping[Any, Callable[..., Any]], *, always: bool = False) -> N
 
 
 def rule_for(function: Any) -> Rule | None:
+    if type(function) is np.vectorize:
+        rule = RULES[np.vectorize.__call__]
+        return rule._replace(apply=functools.partial(rule.apply, function, function.pyfunc))
     try:
         return RULES.get(function)
     except TypeError:
         return None
+
+
+def binds(rule: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> bool:
+    try:
+        inspect.signature(rule).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
 
 
 def name_of(function: Any) -> str:

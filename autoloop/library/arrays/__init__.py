@@ -1,5 +1,15 @@
 """NumPy's functions on traced arrays. Importing a module of rules enters them in the table."""
 
-from autoloop.library.arrays import histograms, itemwise, mapping, products, selection, signals, sorting, statistics
+from autoloop.library.arrays import (
+    bits,
+    histograms,
+    itemwise,
+    mapping,
+    products,
+    selection,
+    signals,
+    sorting,
+    statistics,
+)
 
-__all__ = ["histograms", "itemwise", "mapping", "products", "selection", "signals", "sorting", "statistics"]
+__all__ = ["bits", "histograms", "itemwise", "mapping", "products", "selection", "signals", "sorting", "statistics"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +14,7 @@ from jax import lax
 from autoloop.library import border
 from autoloop.library.arrays import creation, reshaping, shaping
 from autoloop.library.python import iterables
-from autoloop.library.table import call, lacking, xp
+from autoloop.library.table import binds, call, lacking, xp
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import need_constant
 from autoloop.values import integers, operands
@@ -72,7 +71,8 @@ def _view(a: Any, dtype: Any = None) -> Any:
         lacking("ndarray.view", f"from {old} to {new}")
     if isinstance(a, Scalar):
         return Scalar(a.raw.view(new), a.kind, a.origins)
-    return shaping.derived(a, lambda data: data.view(new), lambda _, data: data.view(old), a.layout)
+    layout = next((order for order in "CF" if reshaping.is_contiguous(a, order)), None)
+    return shaping.derived(a, lambda data: data.view(new), lambda _, data: data.view(old), layout)
 
 
 def _conjugate(a: Any) -> Any:
@@ -82,7 +82,7 @@ def _conjugate(a: Any) -> Any:
 def _strided(a: Any, name: str) -> np.ndarray:
     """An array that lies in memory as `a` does in NumPy."""
     probe = reshaping.strides_probe(operands.as_array(a))
-    if probe is None or (isinstance(a, Array) and a.is_window):
+    if probe is None or (isinstance(a, Array) and (a.is_window or (name == "strides" and reshaping.has_gaps(a)))):
         lacking(f"ndarray.{name}", "of this array")
     return probe
 
@@ -171,20 +171,12 @@ def _method(name: str, value: Any, *args: Any, **kwargs: Any) -> Any:
     if value.kind is Kind.JAX and name in AS_FUNCTIONS and hasattr(jnp, name):
         return call(getattr(jnp, name), value, *args, **kwargs)
     rule = METHODS.get(name) or getattr(xp, name)
-    if name in METHODS and not _accepts(rule, value, *args, **kwargs):
+    if name in METHODS and not binds(rule, (value, *args), kwargs):
         lacking(f"ndarray.{name}", "with these arguments")
     found = rule(value, *args, **kwargs)
     if value.kind > Kind.NUMPY and isinstance(found, (Array, Scalar)) and found.kind is Kind.NUMPY:
         return result(operands.load(found), value.kind, origins_of(found))
     return found
-
-
-def _accepts(rule: Callable[..., Any], *args: Any, **kwargs: Any) -> bool:
-    try:
-        inspect.signature(rule).bind(*args, **kwargs)
-    except TypeError:
-        return False
-    return True
 
 
 def _of_jax_array(value: Array | Scalar, name: str) -> Any:

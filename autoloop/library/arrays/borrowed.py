@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from autoloop.library import known
-from autoloop.library.arrays import scipy_rules
-from autoloop.library.table import enter, implements, lacking, name_of
+from autoloop.library.arrays import padded_systems, scipy_rules
+from autoloop.library.table import binds, enter, implements, lacking, name_of
 from autoloop.tracing import failures
 from autoloop.tracing.signals import need_constant, reraise_swallowed
 from autoloop.values import operands
@@ -82,6 +82,8 @@ def load(module_name: str) -> None:
 def _apply(name: str, function: Any, twin: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if kwargs.pop("out", None) is not None or any(kwargs[key] for key in kwargs if key.startswith("overwrite")):
         lacking(function, "with its result in place")
+    if (rule := padded_systems.RULES.get(function)) and padded_systems.applies(*args) and binds(rule, args, kwargs):
+        return rule(*args, **kwargs)
     origins, layout = origins_of(args, kwargs), "C" if common_layout(*args) == "C" else None
     plain_args = tuple(_bare(each, name) for each in args)
     plain_kwargs = {key: _bare(each, name) for key, each in kwargs.items()}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autoloop.library.arrays import ufuncs
-from autoloop.library.table import call, enter, implements, xp
+from autoloop.library.table import call, enter, implements, lacking, xp
 from autoloop.values import integers, operands
 from autoloop.values import raw as raws
 from autoloop.values.array import common_layout, result
@@ -97,6 +97,14 @@ def _polyval(p: Any, x: Any) -> Any:
     for coefficient in as_array(p):
         value = value * x + coefficient
     return value
+
+
+@implements(np.polynomial.polynomial.polyval)
+def _polyval_ascending(x: Any, c: Any) -> Any:
+    c = xp.atleast_1d(c)
+    if c.ndim > 1:
+        lacking(np.polynomial.polynomial.polyval, "of several polynomials")
+    return _polyval((c.astype(float) if c.letter in "biu" else c)[::-1], x)
 
 
 enter(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,9 +18,13 @@ from autoloop.library.arrays.reshaping import flatten
 from autoloop.library.arrays.shaping import at_least, on_axis
 from autoloop.library.table import enter, implements, lacking, xp
 from autoloop.staging import lists
+from autoloop.staging.capacity import ListFull
 from autoloop.staging.rows import has_rows
-from autoloop.tracing.origins import NONE
-from autoloop.tracing.signals import need_constant
+from autoloop.tracing import failures, limits
+from autoloop.tracing.context import current
+from autoloop.tracing.origins import DATA, NONE
+from autoloop.tracing.places import stack
+from autoloop.tracing.signals import need_constant, refuse
 from autoloop.values import integers, operands, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, common_layout
@@ -32,6 +37,8 @@ from autoloop.values.windows import Padded, Span
 
 _MISMATCH = "all the input array dimensions except for the concatenation axis must match exactly, but {} is not {}"
 _OUT_OF_BOUNDS = "index {} is out of bounds for an axis with size {}"
+_LEAST_ROOM = 1024
+_STATISTICS = {"maximum": xp.max, "minimum": xp.min, "mean": xp.mean, "median": xp.median}
 
 
 def _is_bulk(arrays: Any) -> bool:
@@ -88,11 +95,12 @@ def _merged(a: Array, axis: int, dtype: Any = None) -> Array:
 
 
 @implements(np.stack)
-def _stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Array:
+def _stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None) -> Array:
     rows = _bulk(arrays if isinstance(arrays, (list, Array)) else list(arrays))
     _check_casts([rows], dtype)
     layout = "C" if rows.ndim < 3 else None if axis else rows.layout
-    return Array.of(operands.load(xp.moveaxis(rows, 0, axis), dtype), Kind.NUMPY, rows.origins, layout)
+    stacked = Array.of(operands.load(xp.moveaxis(rows, 0, axis), dtype), Kind.NUMPY, rows.origins, layout)
+    return ufuncs.store(np.stack, stacked, out)
 
 
 def _joining(prepare: Callable[[Array], Array], axis_of: Callable[[int], int]) -> Callable[..., Array]:
@@ -190,9 +198,22 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     counts = xp.full(a.shape[axis], repeats)
     if counts.is_known:
         return a[on_axis(axis, np.repeat(np.arange(len(counts)), counts.constant("")))]
-    if counts.letter != "b":
+    return a[on_axis(axis, counts if counts.letter == "b" else _repeated_places(a, axis, counts))]
+
+
+def _repeated_places(a: Array, axis: int, counts: Array) -> Array:
+    """The room for them is a guess, as for a list that a loop builds. If it is too small, the call starts over."""
+    trace, site = current(), stack()
+    if not trace.direct or not counts.origins & DATA:
         need_constant(counts.origins, "to decide the length of `np.repeat`'s result", "Append to a list in a loop.")
-    return a[on_axis(axis, counts)]
+    counts = counts.astype(np.intp, casting="safe")
+    raise_if_any(counts < 0, ValueError, "repeats may not contain negative values.")
+    room = max(trace.decisions.capacities.get(site, 0), 4 * counts.bounds[0], _LEAST_ROOM)
+    if room * max(math.prod(a.bounds) // max(a.bounds[axis], 1) * a.dtype.itemsize, 8) > limits.LIST_BYTES:
+        refuse(f"`np.repeat` may need more than {limits.LIST_BYTES >> 30} GiB here.", "Repeat fewer items.")
+    total = integers.as_index(xp.sum(counts))
+    failures.record(integers.flag(integers.less(room, total)), lambda: ListFull(site, room))
+    return xp.searchsorted(xp.cumsum(counts), Array.of(raws.iota(room), Kind.NUMPY, NONE)[:total], "right")
 
 
 @implements(np.resize)
@@ -219,9 +240,11 @@ def _delete(arr: Any, obj: Any, axis: Any = None) -> Array:
 @implements(np.insert)
 def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     arr, axis = along(arr, axis)
-    length, at = arr.shape[axis], xp.asarray(obj)
+    length, at = arr.shape[axis], xp.asarray(obj, np.intp if isinstance(obj, list) and not obj else None)
     if at.letter == "b":
-        lacking(np.insert, "with a mask")
+        if at.ndim != 1:
+            raise ValueError("boolean array argument obj to insert must be one dimensional")
+        at = xp.flatnonzero(at)
     raise_if_any((at < -length) | (at > length), IndexError, "an index is out of bounds for `np.insert`")
     at = xp.where(at < 0, at + length, at)
     values = xp.array(values, arr.dtype, ndmin=arr.ndim)
@@ -240,7 +263,7 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
 
 @implements(np.pad)
 def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Array:
-    if mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
+    if mode not in ("constant", "edge", "wrap", "reflect", "symmetric", *_STATISTICS):
         lacking(np.pad, "with this mode")
     padded = xp.array(array)
     widths = np.broadcast_to(known.plain(pad_width, "as the width of padding"), (padded.ndim, 2)).tolist()
@@ -249,8 +272,15 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values:
         raise ValueError("index can't contain negative values")
     for axis, (before, after) in enumerate(widths):
         length = padded.shape[axis]
+        if not (before or after):
+            continue
+        raise_when(mode != "constant" and integers.equal(length, 0), ValueError, f"can't extend empty axis {axis}")
         if mode == "constant":
             ends = [xp.full(_resized(padded, axis, n), fills[axis, k]) for k, n in enumerate((before, after))]
+        elif mode in _STATISTICS:
+            fill = _STATISTICS[mode](padded, axis, keepdims=True)
+            fill = xp.round(fill) if padded.letter in "iu" else fill
+            ends = [xp.full(_resized(padded, axis, n), fill, padded.dtype) for n in (before, after)]
         else:
             outside = (xp.arange(-before, 0), xp.arange(after) + length)
             ends = [padded[on_axis(axis, _folded(places, length, mode))] for places in outside]

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from autoloop.library import known
+from autoloop.library.arrays import reshaping
 from autoloop.library.python import iterables
-from autoloop.library.table import call, implements, xp
+from autoloop.library.table import call, implements, lacking, xp
+from autoloop.staging.iteration import for_each
+from autoloop.values import integers
 from autoloop.values.array import Array
+from autoloop.values.checks import raise_when
 from autoloop.values.operands import as_array
 
 
@@ -30,3 +36,69 @@ def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: An
     results = _mapped(rows, lambda row: xp.array(call(func1d, row, *args, **kwargs)), outer)
     inner = range(len(outer), results.ndim)
     return xp.moveaxis(results, inner, range(axis, axis + len(inner)))
+
+
+@implements(np.vectorize, always=True)
+def _vectorize(*args: Any, **options: Any) -> Any:
+    if not args and "pyfunc" not in options:
+        return functools.partial(_vectorize, **options)
+    made = np.vectorize(*args, **options)
+    # The journal sees into a partial, and so finds what the function changes.
+    return functools.partial(_vectorized, made, made.pyfunc)
+
+
+@implements(np.vectorize.__call__, always=True)
+def _vectorized(made: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A call of what `np.vectorize` made of `function`."""
+    given = {key: value for key, value in (*enumerate(args), *kwargs.items()) if key not in made.excluded}
+
+    def apply(*items: Any) -> Any:
+        new = dict(zip(given, items))
+        keywords = {name: new.get(name, value) for name, value in kwargs.items()}
+        return call(function, *(new.get(k, value) for k, value in enumerate(args)), **keywords)
+
+    if made.signature is not None or made.cache or not given:
+        return _by_numpy(made, apply, list(given.values()))
+    arrays = [xp.array(value) for value in given.values()]
+    if not all(isinstance(array, Array) for array in arrays):
+        return _by_numpy(made, apply, list(given.values()))
+    arrays = list(xp.broadcast_arrays(*arrays))
+    columns, dtypes, is_known = list(map(reshaping.flatten, arrays)), made.otypes, known.is_known(list(given.values()))
+    if dtypes is None:
+        message = "cannot call `vectorize` on size 0 inputs unless `otypes` is set"
+        raise_when(integers.equal(columns[0].size, 0), ValueError, message)
+        first = apply(*(column[0] for column in columns))
+        dtypes = [xp.array(each).dtype.char for each in (first if isinstance(first, tuple) else (first,))]
+        is_known = is_known and known.is_known(first)
+    found = (_one_by_one if is_known else _in_a_loop)(apply, columns, dtypes)
+    shaped = tuple(each if arrays[0].ndim == 1 else each.reshape(arrays[0].shape) for each in found)
+    return shaped if len(shaped) > 1 else shaped[0]
+
+
+def _by_numpy(made: Any, apply: Callable[..., Any], values: list[Any]) -> Any:
+    if not known.is_known(values):
+        lacking(np.vectorize, "with these options")
+
+    def callback(*items: Any) -> Any:
+        found = apply(*(known.adopted(each.copy()) if isinstance(each, np.ndarray) else each for each in items))
+        return known.plain(found, "by NumPy")
+
+    return known.run(np.vectorize(callback, made.otypes, cache=made.cache, signature=made.signature), values, {})
+
+
+def _one_by_one(apply: Callable[..., Any], columns: list[Array], dtypes: Any) -> list[Any]:
+    """Results that are known stay so, and may be text."""
+    rows = [apply(*items) for items in zip(*(column.constant("").tolist() for column in columns))]
+    return [xp.array([row[k] for row in rows] if len(dtypes) > 1 else rows, dtype) for k, dtype in enumerate(dtypes)]
+
+
+def _in_a_loop(apply: Callable[..., Any], columns: list[Array], dtypes: Any) -> list[Any]:
+    outputs = [xp.zeros_like(columns[0], dtype) for dtype in dtypes]
+
+    def step(k: Any) -> None:
+        found = apply(*(column.item(k) for column in columns))
+        for output, value in zip(outputs, found if len(outputs) > 1 else (found,), strict=True):
+            output[k] = value
+
+    for_each(call(range, columns[0].size), step)
+    return outputs

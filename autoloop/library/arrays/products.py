@@ -133,7 +133,7 @@ def _spelled_out(subscripts: str, ndims: list[int]) -> tuple[list[str], str]:
     return terms, output.replace("...", batch)
 
 
-@implements(np.tensordot)
+@implements(np.tensordot, np.linalg.tensordot)
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     a, b = operands.as_array(a), operands.as_array(b)
     ours, theirs = (range(-axes, 0), range(axes)) if isinstance(axes, int) else map(np.atleast_1d, axes)

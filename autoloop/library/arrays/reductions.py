@@ -14,6 +14,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from autoloop.library.arrays import ufuncs
 from autoloop.library.numbers.elementwise import KERNELS
 from autoloop.library.table import call, enter, implements, lacking, xp
+from autoloop.staging.iteration import for_each
+from autoloop.tracing.origins import NONE
 from autoloop.values import integers, operands, subscripts, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, result
@@ -83,9 +85,13 @@ def reduce(
     ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None, keepdims: bool = False,
     initial: Any = None, where: Any = True,
 ) -> Any:  # fmt: skip
-    if ufunc not in _REDUCERS and ufunc not in _ASSOCIATIVE:
-        lacking(f"numpy.{ufunc.__name__}.reduce")
     array = operands.as_array(array)
+    if ufunc not in _REDUCERS and ufunc not in _ASSOCIATIVE:
+        if ufunc.identity is not None or initial is not None or where is not True or keepdims:
+            lacking(f"numpy.{ufunc.__name__}.reduce", "with these arguments")
+        axis = 0 if axis is None and array.ndim == 1 else axis
+        raise_when(integers.equal(array.shape[axis], 0), ValueError, "zero-size array to reduction operation")
+        return delivered(xp.moveaxis(accumulate(ufunc, array, axis, dtype), axis, 0)[-1].copy(), out)
     dtype = _result_dtype(ufunc, array, dtype, out)
     needs_items = ufunc.identity is None and initial is None
     if where is not True:
@@ -121,10 +127,10 @@ def _fold(ufunc: np.ufunc, data: Raw, axes: tuple[int, ...]) -> Raw:
 
 
 def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
-    if ufunc not in _REDUCERS and ufunc not in _ASSOCIATIVE:
-        lacking(f"numpy.{ufunc.__name__}.accumulate")
     array = operands.as_array(array)
     dtype = _result_dtype(ufunc, array, dtype, out)
+    if ufunc not in _REDUCERS and ufunc not in _ASSOCIATIVE:
+        return delivered(_accumulate_in_turn(ufunc, array.astype(dtype), axis), out)
     contents = operands.load(array, dtype)
     contents = contents.flattened() if axis is None else contents
     axis = normalize_axis_index(axis or 0, len(contents.extents))
@@ -136,6 +142,16 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
     return delivered(result(contents._replace(data=data), Kind.NUMPY, array.origins, array.layout), out)
 
 
+def _accumulate_in_turn(ufunc: np.ufunc, array: Array, axis: int) -> Array:
+    rows = xp.moveaxis(array, axis, 0)
+
+    def step(k: Any) -> None:
+        rows[k] = ufuncs.apply(ufunc, (rows[k - 1], rows[k]))
+
+    for_each(call(range, 1, rows.shape[0]), step)
+    return array
+
+
 def outer(ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:
     a, b = operands.as_array(a), operands.as_array(b)
     return ufuncs.call(ufunc, subscripts.get(a, (..., *[None] * b.ndim)), b, **options)
@@ -143,6 +159,8 @@ def outer(ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:
 
 def reduceat(ufunc: np.ufunc, array: Any, indices: Any, axis: int = 0, dtype: Any = None) -> Array:
     """Each segment is reduced over the whole axis, under a mask."""
+    if ufunc not in _REDUCERS and ufunc not in _ASSOCIATIVE:
+        lacking(f"numpy.{ufunc.__name__}.reduceat")
     rows, starts = xp.moveaxis(array, axis, -1), xp.asarray(indices, np.intp)
     length = rows.shape[-1]
     raise_if_any((starts < 0) | (starts >= length), IndexError, f"index out-of-bounds in {ufunc.__name__}.reduceat")
@@ -153,17 +171,36 @@ def reduceat(ufunc: np.ufunc, array: Any, indices: Any, axis: int = 0, dtype: An
 
 
 def at(ufunc: np.ufunc, array: Array, index: Any, value: Any = None) -> None:
-    name = f"numpy.{ufunc.__name__}.at"
     if not isinstance(array, Array):
         raise TypeError("first operand must be array")
     subscript = subscripts.parse(array, index)
     if not subscript.arrays:
         ufuncs.call(ufunc, subscript.part, *[value][: ufunc.nin - 1], out=subscript.part, casting="unsafe")
         return
-    combine = (_BOOL_SCATTERS if array.letter == "b" else _SCATTERS).get(ufunc) or lacking(name)
-    if array.letter in "biu" and operands.as_array(value).letter not in "biu":
-        lacking(name, "of floats into integers")
-    subscripts.put(array, index, operands.as_array(value).astype(array.dtype), combine)
+    values = [operands.as_array(value)] if ufunc.nin == 2 else []
+    combine = (_BOOL_SCATTERS if array.letter == "b" else _SCATTERS).get(ufunc)
+    if combine and _may_cast_first(ufunc, values[0].dtype, array.dtype):
+        subscripts.put(array, index, values[0].astype(array.dtype), combine)
+    else:
+        _at_in_turn(ufunc, array, index, values)
+
+
+def _may_cast_first(ufunc: np.ufunc, given: np.dtype, target: np.dtype) -> bool:
+    """NumPy computes in the wider type, and casts each result."""
+    wraps_alike = ufunc not in (np.maximum, np.minimum) and given.kind in "iu" and target.kind in "iu"
+    return bool(wraps_alike or np.can_cast(given, target, "same_kind" if target.kind in "fc" else "safe"))
+
+
+def _at_in_turn(ufunc: np.ufunc, array: Array, index: Any, values: list[Array]) -> None:
+    items = array.copy().reshape(-1)
+    picked = Array.of(raws.iota(items.bounds[0]), Kind.NUMPY, NONE)[: items.size].reshape(array.shape)[index]
+    places, columns = picked.flatten(), [xp.full_like(picked, value, value.dtype).flatten() for value in values]
+
+    def step(k: Any) -> None:
+        items[places[k]] = ufuncs.apply(ufunc, [items[places[k]], *(each[k] for each in columns)]).astype(array.dtype)
+
+    for_each(call(range, places.size), step)
+    array[...] = items.reshape(array.shape)
 
 
 UFUNC_METHODS: dict[str, Callable[..., Any]] = {
@@ -236,9 +273,11 @@ def _position_of_extreme(ufunc: np.ufunc, a: Any, axis: Any = None, out: Any = N
     along = normalize_axis_index(axis or 0, len(contents.extents))
     extent, name = contents.extents[along], "argmax" if ufunc is np.maximum else "argmin"
     raise_when(integers.equal(extent.length, 0), ValueError, f"attempt to get {name} of an empty sequence")
-    if raws.letter(contents.data.dtype) == "c":
-        lacking(f"numpy.{name}", "of complex numbers")
     data = contents.filled(neutral(ufunc, contents.data.dtype), [along])
+    if raws.letter(data.dtype) == "c":
+        # By the real part, then the imaginary one. A NaN in either wins.
+        ties = data.real == _REDUCERS[ufunc](data.real, axis=along, keepdims=True)
+        data = jnp.where(jnp.isnan(data), np.nan, jnp.where(ties, data.imag, neutral(ufunc, data.dtype)))
     place = getattr(jnp, name)(data, axis=along)
     if not extent.is_full:
         # Padding that comes first wins a tie, and then all the real items tie as well.

@@ -13,20 +13,31 @@ from autoloop.library.table import implements, lacking
 from autoloop.staging import lists
 from autoloop.values import integers
 from autoloop.values.array import Array, Flat
+from autoloop.values.buffers import Derived
 from autoloop.values.checks import raise_when
 from autoloop.values.operands import as_array
 from autoloop.values.scalar import Scalar
 from autoloop.values.windows import Padded, full
 
 
+def has_gaps(a: Array) -> bool:
+    """Whether `a` views a strided argument or a view such as `z.real`, whose items are not next to one another."""
+    buffer = a.buffer
+    return buffer.layout is None and (isinstance(buffer, Derived) or not buffer.root.born)
+
+
 def strides_probe(a: Array) -> np.ndarray | None:
-    """An array with the strides that `a` has in NumPy, and no memory behind it."""
+    """An array with the strides that `a` has in NumPy, and no memory behind it. The size of gaps is a guess."""
     if a.buffer.layout is None and sum(size > 1 for size in a.buffer.shape) > 1:
         return None
     if any(isinstance(axis.step, Scalar) for axis in a.view.axes):
         return None
     shape = a.buffer.shape
     strides = [math.prod(shape[:k] if a.buffer.layout == "F" else shape[k + 1 :]) for k in range(len(shape))]
+    if has_gaps(a):
+        if any(axis.step < 0 and axis.bound > 1 for axis in a.view.axes):
+            return None  # A reversed vector, reversed again, is contiguous.
+        strides = [2 * stride for stride in strides]
     steps = [0 if axis.base is None else strides[axis.base] * axis.step for axis in a.view.axes]
     return as_strided(np.empty(1, a.dtype), a.bounds, [step * a.dtype.itemsize for step in steps])
 

@@ -177,6 +177,7 @@ def _diag(v: Any, k: Any = 0) -> Array:
     return Array.of(Padded(data, (extent, extent)), Kind.NUMPY, v.origins)
 
 
+implements(np.linalg.diagonal, always=True)(lambda x, *, offset=0: _diagonal(x, offset, -2, -1))
 implements(np.diagflat)(lambda v, k=0: _diag(xp.ravel(v), k))
 
 

@@ -37,6 +37,8 @@ def _diff(a: Any, n: Any = 1, axis: int = -1, prepend: Any = None, append: Any =
     if not n:
         return a
     a = as_array(a)
+    if not a.ndim:
+        raise ValueError("diff requires input that is at least one dimensional")
     axis = normalize_axis_index(axis, a.ndim)
     if prepend is not None or append is not None:
         edge = (*a.shape[:axis], 1, *a.shape[axis + 1 :])

@@ -12,9 +12,9 @@ import numpy as np
 from jax import lax
 from numpy.lib.array_utils import normalize_axis_index
 
-from autoloop.library.arrays.creation import example
 from autoloop.library.arrays.reshaping import flatten
 from autoloop.library.table import enter, implements, xp
+from autoloop.staging.iteration import for_each
 from autoloop.values import integers, operands, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, common_layout, result
@@ -47,7 +47,7 @@ def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Ar
 
 @implements(np.argsort)
 def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
-    return Array.of(_sorted(a, axis)[1], Kind.NUMPY, origins_of(a))
+    return Array.of(_sorted(xp.atleast_1d(a), axis)[1], Kind.NUMPY, origins_of(a))
 
 
 def _partition(sort: Callable[..., Array], a: Any, kth: Any, axis: Any = -1) -> Array:
@@ -71,35 +71,75 @@ def _lexsort(keys: Any, axis: int = -1) -> Array:
 
 
 @implements(np.unique)
-def _unique(ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
+def _unique(
+    ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False, axis: Any = None,
+    *, equal_nan: bool = True,
+) -> Any:  # fmt: skip
     ar = as_array(ar)
-    values, order = (Array.of(each, Kind.NUMPY, ar.origins) for each in _sorted(ar, None))
-    first = xp.ones_like(values, bool)
-    first[1:] = (values[1:] != values[:-1]) & (values[:-1] == values[:-1])
-    found = [values[first]] + [order[first]] * bool(return_index)
+    axis = None if axis is None else normalize_axis_index(axis, ar.ndim)
+    if by_rows := axis is not None and ar.ndim > 1:
+        rows = xp.moveaxis(ar, axis, 0)
+        order = _order_of_rows(rows)
+        values = rows[order]
+        differs = xp.any(values[1:] != values[:-1], tuple(range(1, ar.ndim)))
+    else:
+        values, order = (Array.of(each, Kind.NUMPY, ar.origins) for each in _sorted(ar, None))
+        differs = (values[1:] != values[:-1]) & ((values[:-1] == values[:-1]) | (not equal_nan))
+    first = xp.ones_like(order, bool)
+    first[1:] = differs
+    found = [xp.moveaxis(values[first], 0, axis or 0)] + [order[first]] * bool(return_index)
     if return_inverse:
         inverse = xp.zeros_like(order)
         inverse[order] = xp.cumsum(first) - 1
-        found.append(inverse if ar.ndim == 1 else inverse.reshape(ar.shape))
+        found.append(inverse if ar.ndim == 1 or by_rows else inverse.reshape(ar.shape))
     if return_counts:
-        found.append(xp.diff(xp.flatnonzero(first), append=values.size))
+        found.append(xp.diff(xp.flatnonzero(first), append=order.size))
     return tuple(found) if len(found) > 1 else found[0]
+
+
+def _order_of_rows(rows: Array) -> Array:
+    columns = Array.of(rows.load().flattened(1), Kind.NUMPY, rows.origins).T
+    order = xp.arange(rows.shape[0])
+
+    def refine(column: Array) -> None:
+        order[:] = order[_argsort(column[order])]
+
+    for_each(columns[::-1], refine)
+    return order
+
+
+def _unique_record(function: Any, x: Any) -> Any:
+    """NumPy gives its named tuples no public name."""
+    record = type(function(0))
+    found = _unique(x, True, True, True, equal_nan=False)
+    parts = dict(zip(("values", "indices", "inverse_indices", "counts"), found))
+    return record(*map(parts.get, record._fields))
+
+
+enter({each: functools.partial(_unique_record, each) for each in (np.unique_all, np.unique_counts, np.unique_inverse)})
+
+
+@implements(np.intersect1d)
+def _intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False) -> Any:
+    ar1, ar2 = flatten(ar1), flatten(ar2)
+    (ours, here), (theirs, there) = _unique(ar1, True), _unique(ar2, True)
+    shared = _isin(ours, theirs)
+    values = ours[shared].astype(np.result_type(ar1.dtype, ar2.dtype))
+    return (values, here[shared], there[_isin(theirs, ours)]) if return_indices else values
+
+
+@implements(np.setdiff1d)
+def _setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Array:
+    distinct = flatten(ar1) if assume_unique else _unique(ar1)
+    return distinct[_isin(distinct, ar2, invert=True)]
 
 
 enter(
     {
         np.union1d: lambda ar1, ar2: _unique(xp.concatenate((ar1, ar2), None)),
-        np.intersect1d: lambda ar1, ar2: _filtered(ar1, ar2, False).astype(
-            np.result_type(*map(example, map(as_array, (ar1, ar2))))
-        ),
-        np.setdiff1d: lambda ar1, ar2: _filtered(ar1, ar2, True),
+        np.setxor1d: lambda ar1, ar2: _sort(xp.concatenate((_setdiff1d(ar1, ar2), _setdiff1d(ar2, ar1)))),
     }
 )
-
-
-def _filtered(values: Any, others: Any, invert: bool) -> Array:
-    distinct = _unique(values)
-    return distinct[_isin(distinct, others, invert=invert)]
 
 
 @implements(np.isin)

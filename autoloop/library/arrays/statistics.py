@@ -166,6 +166,8 @@ def _quantile(
         lacking(np.quantile, f"with the method {method!r}")
     ordered, q = _Ordered(a, axis, skips_nan), as_operand(q) / whole
     raise_if_any(~xp.logical_and(q >= 0, q <= 1), ValueError, f"Quantiles must be in the range [0, {whole}]")
+    if not skips_nan:
+        raise_when(integers.equal(ordered.count, 0), IndexError, "index -1 is out of bounds for axis 0 with size 0")
     dtype = np.result_type(_float_dtype(ordered.values), example(q))
     place = as_array(q)[(..., *[None] * (ordered.values.ndim - 1))] * (ordered.count - 1)
     if method in _ROUNDINGS:
@@ -221,3 +223,6 @@ def _vector_norm(size: Array, ord: Any, axis: Any, keepdims: bool) -> Any:
 def _norm_of_all(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     x = as_array(x)
     return _vector_norm(abs(x.astype(_float_dtype(x))), ord, axis, keepdims)
+
+
+implements(np.linalg.matrix_norm)(lambda x, *, keepdims=False, ord="fro": norm(x, ord, (-2, -1), keepdims))

@@ -93,13 +93,16 @@ def _type_for_promotion(value: Any, contents: Padded | None) -> Any:
     return np.dtype(bool) if python_type_of(value) is bool else python_type_of(value)
 
 
-def apply(ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any = None, casting: Any = "same_kind") -> Any:
+def apply(
+    ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any = None, casting: Any = "same_kind", *, kernel: Any = None
+) -> Any:
+    """`kernel` replaces the ufunc's own, for an operator that computes in another way."""
     if known.is_known(inputs):
         return known.run(ufunc, inputs, {} if dtype is None else {"dtype": dtype, "casting": casting})
     if ufunc.signature:
         product = GENERALISED.get(ufunc) or lacking(ufunc)
         return product(*(inputs if dtype is None else (xp.asarray(value, dtype) for value in inputs)))
-    kernel = kernel_of(ufunc) or lacking(ufunc)
+    kernel = kernel or kernel_of(ufunc) or lacking(ufunc)
     # Python's numbers take the other operand's dtype, so they are loaded once that is known.
     loaded = [None if is_number(value) and kind_of(value) is Kind.PYTHON else operands.load(value) for value in inputs]
     dtypes = list(map(raws.canonical, _loop(ufunc, tuple(map(_type_for_promotion, inputs, loaded)), dtype, casting)))

@@ -28,13 +28,22 @@ def divide(x: Raw, y: Raw) -> Raw:
 
 
 def power(x: Raw, y: Raw) -> Raw:
+    """C's `pow`, which `**` on two numbers calls."""
     if raws.is_known(y) and y.ndim == 0 and y.imag == 0:
         if y.real == 0.5 and x.dtype.kind == "f":
-            # Arrays take the square root, and scalars C's `pow`. They differ at minus infinity and minus zero.
-            return lax.sqrt(x) if x.ndim else jnp.where(x == -np.inf, np.inf, lax.abs(lax.sqrt(x)))
+            return jnp.where(x == -np.inf, np.inf, lax.abs(lax.sqrt(x)))
         if float(y.real).is_integer() and (0 <= y.real <= 64 or (x.dtype.kind in "fc" and -8 <= y.real < 0)):
             return lax.integer_pow(x, int(y.real))
     return _integer_power(x, y) if x.dtype.kind in "iu" else _inexact_power(x, y)
+
+
+def _array_power(x: Raw, y: Raw) -> Raw:
+    """The ufunc takes the square root for a single exponent of one half. That differs at minus infinity and zero."""
+    if y.ndim or x.dtype.kind != "f":
+        return power(x, y)
+    if raws.is_known(y):
+        return lax.sqrt(x) if y == 0.5 else power(x, y)
+    return jnp.where((y == 0.5) & (x <= 0), lax.sqrt(lax.stop_gradient(x)), power(x, y))
 
 
 def _inexact_power(x: Raw, y: Raw) -> Raw:
@@ -169,7 +178,7 @@ KERNELS: dict[np.ufunc, Callable[..., Any]] = {
     np.log2: _exact_at_powers(jnp.log2, 2),
     np.log10: _exact_at_powers(jnp.log10, 10),
     np.modf: modf,
-    np.power: power,
+    np.power: _array_power,
     np.reciprocal: _reciprocal,
     np.remainder: _remainder,
     np.sign: _sign,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from typing import Any
 
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from autoloop.library.numbers.elementwise import KERNELS, divide, power
 from autoloop.staging.truth import truth
 from autoloop.tracing import failures
 from autoloop.tracing.origins import only_inputs
-from autoloop.tracing.signals import need_constant
+from autoloop.tracing.signals import need_constant, refuse
 from autoloop.values import integers, operands
 from autoloop.values import raw as raws
 from autoloop.values.checks import raise_when
@@ -68,6 +69,8 @@ def binary(name: str, a: Any, b: Any) -> Any:
         return _integer_power(a, b) if whole else _float_power(a, b, np.dtype(kind))
     if kind is int:
         return integer_ops.apply(name, integers.as_index(a), integers.as_index(b), raws.index_dtype(), Kind.PYTHON)
+    if whole and any(type(n) is int and abs(n) > sys.float_info.max for n in (a, b)):
+        refuse("A run-time integer is in a division with one too large for a float.", "Divide in smaller steps.")
     x, y = operands.number_as(a, kind), operands.number_as(b, kind)
     return Scalar(_PLAIN[name](x, y), Kind.PYTHON, origins_of(a, b))
 
@@ -83,6 +86,8 @@ def _zero_division_message(name: str, types: tuple[type, type]) -> str:
 def _compare(name: str, a: Any, b: Any, whole: bool, has_complex: bool) -> Any:
     if whole:
         return integer_ops.compare(name, a, b, Kind.PYTHON)
+    if type(a) is int or type(b) is int:
+        return _compare_with_known(name, a, b, complex if has_complex else float)
     compare = integer_ops.COMPARISONS[name]
     x, y = (operands.number_as(n, complex if has_complex else float) for n in (a, b))
     value = compare(x, y)
@@ -95,12 +100,22 @@ def _compare(name: str, a: Any, b: Any, whole: bool, has_complex: bool) -> Any:
     return Scalar(value, Kind.PYTHON, origins_of(a, b))
 
 
+def _compare_with_known(name: str, a: Any, b: Any, kind: type) -> Scalar:
+    """No float lies between an int and the float nearest to it, so only that one needs Python's exact answer."""
+    whole, dtype = a if type(a) is int else b, raws.canonical(np.dtype(float))
+    most = int(np.finfo(dtype).max)
+    nearest = float(dtype.type(max(min(whole, most), -most)))
+    x, y = (operands.number_as(nearest if n is whole else n, kind) for n in (a, b))
+    value = integer_ops.COMPARISONS[name](x, y)
+    if nearest != whole:
+        value = jnp.where(x == y, python_operator(name)(*(n if n is whole else nearest for n in (a, b))), value)
+    return Scalar(value, Kind.PYTHON, origins_of(a, b))
+
+
 def _may_round(n: Any) -> bool:
-    """Whether `n` is an int of the index type that a float may not hold."""
+    """Whether `n` is an int that a float may not hold."""
     if python_type_of(n) is not int:
         return False
-    if not isinstance(n, Scalar):
-        return float(n) != n and abs(n) <= limits_of(raws.index_dtype())[1]
     return max(-integers.lower(n), integers.upper(n)) > 2 ** np.finfo(raws.canonical(np.dtype(float))).nmant
 
 
