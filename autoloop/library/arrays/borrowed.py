@@ -82,7 +82,7 @@ def load(module_name: str) -> None:
 def _apply(name: str, function: Any, twin: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if kwargs.pop("out", None) is not None or any(kwargs[key] for key in kwargs if key.startswith("overwrite")):
         lacking(function, "with its result in place")
-    if (rule := padded_systems.RULES.get(function)) and padded_systems.applies(*args) and binds(rule, args, kwargs):
+    if padded_systems.applies(function, args) and binds(rule := padded_systems.RULES[function], args, kwargs):
         return rule(*args, **kwargs)
     origins, layout = origins_of(args, kwargs), "C" if common_layout(*args) == "C" else None
     plain_args = tuple(_bare(each, name) for each in args)

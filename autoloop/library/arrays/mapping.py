@@ -1,4 +1,4 @@
-"""Functions that call the user's function for each row or item. The calls make one compiled loop."""
+"""Functions that hand each row or item to the user's code. Its turns make one compiled loop."""
 
 from __future__ import annotations
 
@@ -14,8 +14,9 @@ from autoloop.library.arrays import reshaping
 from autoloop.library.python import iterables
 from autoloop.library.table import call, implements, lacking, xp
 from autoloop.staging.iteration import for_each
+from autoloop.staging.steps import Lazy, Steps
 from autoloop.values import integers
-from autoloop.values.array import Array
+from autoloop.values.array import Array, common_layout
 from autoloop.values.checks import raise_when
 from autoloop.values.operands import as_array
 
@@ -62,7 +63,7 @@ def _vectorized(made: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     arrays = [xp.array(value) for value in given.values()]
     if not all(isinstance(array, Array) for array in arrays):
         return _by_numpy(made, apply, list(given.values()))
-    arrays = list(xp.broadcast_arrays(*arrays))
+    layout, arrays = common_layout(*arrays), list(xp.broadcast_arrays(*arrays))
     columns, dtypes, is_known = list(map(reshaping.flatten, arrays)), made.otypes, known.is_known(list(given.values()))
     if dtypes is None:
         message = "cannot call `vectorize` on size 0 inputs unless `otypes` is set"
@@ -72,6 +73,8 @@ def _vectorized(made: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         is_known = is_known and known.is_known(first)
     found = (_one_by_one if is_known else _in_a_loop)(apply, columns, dtypes)
     shaped = tuple(each if arrays[0].ndim == 1 else each.reshape(arrays[0].shape) for each in found)
+    if layout == "F":
+        shaped = tuple(map(xp.asfortranarray, shaped))
     return shaped if len(shaped) > 1 else shaped[0]
 
 
@@ -102,3 +105,27 @@ def _in_a_loop(apply: Callable[..., Any], columns: list[Array], dtypes: Any) -> 
 
     for_each(call(range, columns[0].size), step)
     return outputs
+
+
+class _Items(Lazy):
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.nditer, name):
+            raise AttributeError(name)
+        lacking(f"numpy.nditer.{name}")
+
+
+@implements(np.nditer, always=True)
+def _nditer(op: Any, flags: Any = None, op_flags: Any = None, order: str = "K") -> Any:
+    """Only as a plain iterable, over one array."""
+    is_plain = not flags and isinstance(op, Array)
+    if known.is_known(op) and not (is_plain and "write" in str(op_flags)):
+        return known.run(np.nditer, (op, flags, op_flags), {"order": order})
+    if not is_plain:
+        lacking(np.nditer, "with flags or several arrays")
+    if order == "K" and op.ndim == 1 and not reshaping.is_contiguous(op, "C"):
+        lacking(np.nditer, "in the order in memory of a vector that is not contiguous")
+    raise_when(integers.equal(op.size, 0), ValueError, "Iteration of zero-sized operands is not enabled")
+    flat = reshaping.flat(op.T if reshaping.is_fortran(op, order) else op)
+    items = Array(flat.buffer, flat.view, flat.kind)
+    items = items if "write" in str(op_flags) else xp.broadcast_to(items, items.shape)
+    return _Items(lambda: Steps(lambda: items.size, lambda k: items[k, ...]))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from autoloop.library.table import call, xp
+from autoloop.tracing.context import current
 from autoloop.tracing.origins import only_inputs
 from autoloop.values import integers
 from autoloop.values.array import Array
@@ -16,9 +17,14 @@ from autoloop.values.checks import raise_when
 from autoloop.values.operands import as_array
 from autoloop.values.traced import Kind, origins_of
 
+# Padding adds singular values of zero, where the derivative is NaN.
+_BY_SVD = (np.linalg.lstsq, np.linalg.pinv, np.polyfit)
 
-def applies(*values: Any) -> bool:
+
+def applies(function: Any, values: Any) -> bool:
     """A size that the arguments alone decide is better made a constant."""
+    if function not in RULES or (function in _BY_SVD and current().differentiable):
+        return False
     shapes = [value.shape for value in values if isinstance(value, Array) and value.is_window]
     return bool(shapes) and not only_inputs(origins_of(shapes)) and all(len(shape) <= 2 for shape in shapes)
 
@@ -83,6 +89,7 @@ def _of_square(function: Any, a: Any, **options: Any) -> Any:
 RULES: dict[Any, Callable[..., Any]] = {
     np.linalg.solve: _solve,
     np.linalg.lstsq: _lstsq,
+    np.linalg.pinv: lambda a, rcond=None: _cut(call(np.linalg.pinv, _padded(a), rcond), *a.shape[::-1]),
     np.polyfit: _polyfit,
     **{
         function: functools.partial(_of_square, function)

@@ -89,7 +89,10 @@ def reduce(
     if ufunc not in _REDUCERS and ufunc not in _ASSOCIATIVE:
         if ufunc.identity is not None or initial is not None or where is not True or keepdims:
             lacking(f"numpy.{ufunc.__name__}.reduce", "with these arguments")
-        axis = 0 if axis is None and array.ndim == 1 else axis
+        array = xp.atleast_1d(array)
+        axis, *others = axes_of(axis, array.ndim)
+        if others:
+            raise ValueError(f"reduction operation '{ufunc.__name__}' is not reorderable, so it takes at most one axis")
         raise_when(integers.equal(array.shape[axis], 0), ValueError, "zero-size array to reduction operation")
         return delivered(xp.moveaxis(accumulate(ufunc, array, axis, dtype), axis, 0)[-1].copy(), out)
     dtype = _result_dtype(ufunc, array, dtype, out)

@@ -42,7 +42,7 @@ def strides_probe(a: Array) -> np.ndarray | None:
     return as_strided(np.empty(1, a.dtype), a.bounds, [step * a.dtype.itemsize for step in steps])
 
 
-def _is_fortran(a: Array, order: str) -> bool:
+def is_fortran(a: Array, order: str) -> bool:
     """Whether `order` asks for the first axis to run fastest."""
     if order not in ("C", "F", "A", "K"):
         raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
@@ -67,7 +67,7 @@ def _ravel(a: Any, order: str = "C") -> Array:
 
 
 def _reshape(a: Array, sizes: list[Any], order: str, contiguous_only: bool = False) -> Array:
-    if _is_fortran(a, order):
+    if is_fortran(a, order):
         return _reshape(a.T, sizes[::-1], "C", contiguous_only).T
     if a.is_window and (window := _reshape_window(a, sizes)) is not None:
         return window
@@ -112,7 +112,7 @@ def _reshape_window(a: Array, sizes: list[Any]) -> Array | None:
 
 def flatten(a: Any, order: str = "C") -> Array:
     a = as_array(a)
-    return Array.of((a.T if _is_fortran(a, order) else a).load().flattened(), a.kind, a.origins)
+    return Array.of((a.T if is_fortran(a, order) else a).load().flattened(), a.kind, a.origins)
 
 
 def flat(a: Any) -> Flat:

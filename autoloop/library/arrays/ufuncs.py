@@ -62,6 +62,9 @@ def store(function: Any, value: Any, out: Any, where: Any = True, casting: Any =
     if not isinstance(out, Array):
         raise TypeError("return arrays must be of ArrayType")
     if not np.can_cast(value.dtype, out.dtype, casting):
+        if isinstance(function, np.ufunc) and function.nout == 1:
+            # NumPy raises its own subclass of `TypeError`, which has no public name.
+            function.resolve_dtypes((*[value.dtype] * function.nin, out.dtype), casting=casting)
         raise TypeError(
             f"Cannot cast ufunc '{function.__name__}' output from {value.dtype!r} to {out.dtype!r} "
             f"with casting rule '{casting}'"

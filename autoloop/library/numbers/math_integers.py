@@ -127,13 +127,33 @@ def _modular_power(base: Raw, exponent: Raw, modulus: Raw, products_fit: bool) -
     return _by_doubling(multiply, 1 % size, base % size, exponent) % modulus
 
 
-def modular_power(base: Any, exponent: Any, modulus: Any) -> Scalar:
+@jax.jit
+def _inverse(base: Raw, modulus: Raw) -> tuple[Raw, Raw]:
+    """The greatest common divisor, and the inverse of `base` if that is 1, by Euclid's algorithm."""
+
+    def step(state: tuple[Raw, Raw, Raw, Raw]) -> tuple[Raw, Raw, Raw, Raw]:
+        a, b, x, y = state
+        return b, a % b, y, x - a // b * y
+
+    size = jnp.maximum(abs(modulus), 1)
+    start = (size, base % size, jnp.zeros_like(size), jnp.ones_like(size))
+    divisor, _, inverse, _ = lax.while_loop(lambda state: state[1] > 0, step, start)
+    return divisor, inverse
+
+
+def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
     """`pow(base, exponent, modulus)`."""
     base, exponent, modulus = map(integers.as_index, (base, exponent, modulus))
     raise_when(integers.equal(modulus, 0), ValueError, "pow() 3rd argument cannot be 0")
+    if isinstance(modulus, int) and abs(modulus) == 1:
+        return 0
+    data, times = _raw(base), _raw(exponent)
     if (negative := integers.less(exponent, 0)) is not False:
-        cause = "`pow` with a modulus and a negative exponent is not supported."
-        failures.refuse_when(integers.flag(negative), cause, "For a prime modulus `m`, use `pow(x, m - 2, m)`.")
+        inverts = integers.flag(negative)
+        divisor, inverse = _inverse(jnp.where(inverts, data, 0), _raw(modulus))
+        message = "base is not invertible for the given modulus"
+        failures.check(inverts & (divisor != 1), origins_of(base, exponent, modulus), ValueError, message)
+        data, times = jnp.where(inverts, inverse, data), jnp.abs(times)
     least, most = min(integers.lower(modulus), 0), max(integers.upper(modulus), 0)
-    value = _modular_power(_raw(base), _raw(exponent), _raw(modulus), max(-least, most) ** 2 <= _largest())
+    value = _modular_power(data, times, _raw(modulus), max(-least, most) ** 2 <= _largest())
     return integers.bounded(value, least, most, origins_of(base, exponent, modulus))

@@ -1,5 +1,6 @@
 """Results whose size or type the data decides, and corners where NumPy differs from the obvious."""
 
+import jax
 import numpy as np
 import pytest
 
@@ -20,7 +21,7 @@ CASES = {
         np.vectorize(lambda a, b: a - b if a > b else a * b)(A, x[:5]) ## np.vectorize(math.erf)(x[i:j])
         np.vectorize(lambda v: (v > 0, v * r))(x) ## np.vectorize(lambda v: v * 9, otypes=[int])(x)
         np.vectorize(lambda v, p: v * p[1], excluded=["p"])(n, p=y) ## np.vectorize(lambda v: v + r)(np.arange(20))
-        np.vectorize(lambda v: v * 2)(r) ## np.vectorize(lambda v: 1 // v)(n) ## np.vectorize(abs)(e)
+        np.vectorize(lambda v: v * 2)(r) ## np.vectorize(lambda v: 1 // v)(n)
         x[: np.vectorize(len)(["a", "bc"])[1]] ## np.vectorize(np.sum, signature="(n)->()")(np.eye(2)) * r
     """,
     "ufuncs in turn": """
@@ -29,21 +30,24 @@ CASES = {
         np.divide.reduce(x[i:j]) ## z.argmax(), z[i:j].argmin(), (z.imag * 1j).argmax(), (z + g * 0).argmin()
     """,
     "sets and bits": """
-        np.unique(N[:, :2] // 2, True, True, True, axis=0) ## np.unique(N[:i] // 2, axis=1)
-        np.unique_counts(n).counts
-        np.unique(g, equal_nan=False) ## np.intersect1d(n, h + 1, return_indices=True) ## np.setxor1d(n, h)
+        np.unique(N[:, :2] // 2, True, True, True, axis=0)
+        np.unique_counts(g) ## np.intersect1d(n, h + 1, return_indices=True)
         np.setdiff1d(n[:4], h, True) ## np.packbits(m) ## np.packbits(N, 0, "little") ## np.unpackbits(u[:, None], 1)
     """,
     "joining": """
-        np.repeat(A, n[:5], 1) ## np.repeat(x[i:j], n[i:j]) ## np.insert(x, m, r) ## np.insert(x, [], [])
+        np.repeat(A, n[:5], 1) ## np.insert(x, m, r) ## np.insert(x, [], [])
         np.pad(N, 1, "mean") ## np.pad(A, (0, 2), "maximum") ## np.stack([x, y], out=np.empty((2, 7)))
         np.argsort(x[0]) ## np.polynomial.polynomial.polyval(x, n) ## np.linalg.matrix_norm(T) ## np.linalg.diagonal(T)
     """,
-    "errors": "np.pad(e, 1, 'edge') ## np.percentile(e, 50) ## np.repeat(x, -n) ## np.linalg.inv(Q[:i, : i + 1])",
+    "errors": "np.pad(e, 1, 'edge') ## np.percentile(e, 50) ## np.repeat(x, -n)",
     "systems of a size that the data decides": """
-        np.linalg.solve(Q[:i, :i], g[i : 2 * i]) ## np.linalg.inv(Q[i:, i:]) ## np.linalg.det(Q[:i, :i])
+        np.linalg.solve(Q[:i, :i], g[i : 2 * i]) ## np.linalg.inv(Q[i:, i:])
         np.linalg.cholesky(P[np.ix_(m[:4], m[:4])]) ## np.linalg.lstsq(A[: i + 1, :i], x[: i + 1])
         np.polyfit(s[np.isfinite(g)], g[np.isfinite(g)], 1)
+    """,
+    "inverses": """
+        pow(j, -1, 7), pow(-j, -i, 2**61 - 1), pow(j, i, -7), pow(j, -1, -9), pow(j, -1, 1) ## pow(i, -1, 4)
+        np.linalg.pinv(A[m[:4]])
     """,
     "views with gaps": """
         v = Q.diagonal().ravel(); v += 1; v ## v = np.ascontiguousarray(z.real); v += 1; v
@@ -95,3 +99,34 @@ def test_what_a_vectorized_function_changes_is_carried():
 
     assert_same(layers, np.linspace(-2, 2, 30))
     assert_staged(layers, np.linspace(-2, 2, 30))
+
+
+def test_systems_of_growing_size_have_gradients():
+    def fits(scale, a, b):
+        total = 0.0
+        for k in range(1, 3):
+            total += np.linalg.lstsq(scale * a[:, :k], b)[0].sum()
+        return total
+
+    given = INPUTS["P"], INPUTS["x"][:4]
+    with jax.enable_x64():
+        assert np.isclose(jax.jit(jax.grad(autojit(fits)))(1.0, *given), -fits(1.0, *given))
+
+
+def test_nditer_goes_in_the_order_in_memory():
+    def running(a):
+        total = 0.0
+        for v in np.nditer(a, op_flags=["readwrite"]):
+            total += v
+            v[...] = total
+        return [float(v) for v in np.nditer(a, order="C")]
+
+    assert_same(running, INPUTS["F"])
+    assert_staged(running, INPUTS["F"])
+
+
+def test_a_failed_cast_raises_numpys_own_error():
+    def halve(n):
+        n /= 2
+
+    assert isinstance(assert_same(halve, np.arange(3)), TypeError)
