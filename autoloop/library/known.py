@@ -12,6 +12,7 @@ import numpy as np
 from autoloop.library.table import name_of
 from autoloop.staging import hidden_state, objects
 from autoloop.staging.rows import Rows
+from autoloop.tracing.context import current
 from autoloop.tracing.origins import NONE
 from autoloop.tracing.signals import refuse
 from autoloop.values import buffers
@@ -51,7 +52,19 @@ def plain(value: Any, use: str) -> Any:
     return type(value)(plain(each, use) for each in value) if type(value) in (list, tuple) else value
 
 
+def _calls_python(value: Any) -> bool:
+    """Whether `np.frompyfunc` made it."""
+    return isinstance(value, np.ufunc) and value.types == [f"{'O' * value.nin}->{'O' * value.nout}"]
+
+
+def _check_is_converted(function: Any) -> None:
+    if _calls_python(function) and id(function) not in current().stateful:
+        cause = "`np.frompyfunc` was called outside the function, and hides what its function reads and changes."
+        refuse(cause, "Call that function itself, in a loop.")
+
+
 def run(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    _check_is_converted(getattr(function, "__self__", function))
     arrays: list[tuple[Array, np.ndarray]] = []
     try:
         result = function(*_plain(tuple(args), arrays), **_plain(kwargs, arrays))
@@ -82,6 +95,6 @@ def adopted(value: Any, given: list[tuple[Array, np.ndarray]] | None = None) -> 
         return parts[0].build([adopted(each, given) for each in value])
     if type(value) is list and _holds_arrays(value):
         value[:] = [adopted(each, given) for each in value]
-    elif not isinstance(value, Rows) and hidden_state.has_hidden_state(value):
+    elif _calls_python(value) or (not isinstance(value, Rows) and hidden_state.has_hidden_state(value)):
         hidden_state.note_birth(value)
     return value

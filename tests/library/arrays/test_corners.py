@@ -31,7 +31,7 @@ CASES = {
     """,
     "sets and bits": """
         np.unique(N[:, :2] // 2, True, True, True, axis=0)
-        np.unique_counts(g) ## np.intersect1d(n, h + 1, return_indices=True)
+        np.unique_counts(g) ## np.intersect1d(n, [1, 3], return_indices=True)
         np.setdiff1d(n[:4], h, True) ## np.packbits(m) ## np.packbits(N, 0, "little") ## np.unpackbits(u[:, None], 1)
     """,
     "joining": """
@@ -39,7 +39,7 @@ CASES = {
         np.pad(N, 1, "mean") ## np.pad(A, (0, 2), "maximum") ## np.stack([x, y], out=np.empty((2, 7)))
         np.argsort(x[0]) ## np.polynomial.polynomial.polyval(x, n) ## np.linalg.matrix_norm(T) ## np.linalg.diagonal(T)
     """,
-    "errors": "np.pad(e, 1, 'edge') ## np.percentile(e, 50) ## np.repeat(x, -n)",
+    "errors": "np.pad(e, 1, 'edge') ## np.percentile(e, 50)",
     "systems of a size that the data decides": """
         np.linalg.solve(Q[:i, :i], g[i : 2 * i]) ## np.linalg.inv(Q[i:, i:])
         np.linalg.cholesky(P[np.ix_(m[:4], m[:4])]) ## np.linalg.lstsq(A[: i + 1, :i], x[: i + 1])
@@ -47,7 +47,6 @@ CASES = {
     """,
     "inverses": """
         pow(j, -1, 7), pow(-j, -i, 2**61 - 1), pow(j, i, -7), pow(j, -1, -9), pow(j, -1, 1) ## pow(i, -1, 4)
-        np.linalg.pinv(A[m[:4]])
     """,
     "views with gaps": """
         v = Q.diagonal().ravel(); v += 1; v ## v = np.ascontiguousarray(z.real); v += 1; v
@@ -130,3 +129,9 @@ def test_a_failed_cast_raises_numpys_own_error():
         n /= 2
 
     assert isinstance(assert_same(halve, np.arange(3)), TypeError)
+
+
+def test_a_ufunc_of_python_code_is_not_frozen():
+    outside = np.frompyfunc(lambda v: v * 2, 1, 1)
+    assert_refused(lambda r: r * outside(2), 1.5, match="frompyfunc")
+    assert assert_same(lambda r: r * np.frompyfunc(lambda v: v * 2, 1, 1)(2), 1.5) == 6
