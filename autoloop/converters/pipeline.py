@@ -22,6 +22,7 @@ from autoloop.converters.comprehensions import Comprehensions
 from autoloop.converters.context import Context
 from autoloop.converters.control_flow import ControlFlow
 from autoloop.converters.declarations import Declarations
+from autoloop.converters.displays import Displays
 from autoloop.converters.elif_chains import flatten_elif_chains
 from autoloop.converters.exceptions import Exceptions
 from autoloop.converters.fstrings import FStrings
@@ -30,6 +31,7 @@ from autoloop.converters.hoisting import Hoisting
 from autoloop.converters.imports import Imports
 from autoloop.converters.jumps import lower_jumps
 from autoloop.converters.logic import Logic
+from autoloop.converters.owned_items import OwnedItems
 from autoloop.converters.patterns import Patterns
 from autoloop.converters.refusals import Refusals
 from autoloop.converters.scoping import declare_names
@@ -76,7 +78,7 @@ def _convert(definition: Definition, namespace: dict[str, Any], variant: Variant
     # First what decides the meaning of names, in all functions: each one's analysis looks into those nested in it.
     functions = [tree]
     for function in functions:
-        for rewriter in (Refusals, SuperCalls, Patterns):
+        for rewriter in (Refusals, SuperCalls, Patterns, OwnedItems):
             rewriter(context).rewrite(function)
         functions += [node for node in walk_scope(function.body) if isinstance(node, gast.FunctionDef)]
     if variant == "pushing":
@@ -110,6 +112,6 @@ def _convert_function(function: gast.FunctionDef, context: Context) -> None:
     Comparisons(context).rewrite(function)
     if not context.native:
         Logic(context).rewrite(function)
-    for rewriter in (Assignments, Arithmetic, FStrings, Access, Calls, Hoisting):
+    for rewriter in (Assignments, Arithmetic, Displays, FStrings, Access, Calls, Hoisting):
         rewriter(context).rewrite(function)
     declare_names(function, context)

@@ -97,6 +97,8 @@ def _needs_opening(value: Any) -> bool:
 
 
 def _opened(value: Any) -> Any:
+    if isinstance(value, objects.StandIn):
+        return unwrap(value)
     if isinstance(value, Choice) and len({jax.tree.structure(each) for each in value.alternatives}) == 1:
         return jax.tree.map(lambda *leaves: branches.choose(value.selector, leaves), *value.alternatives)
     return lists.items(value) if _needs_opening(value) else value
@@ -150,6 +152,8 @@ class _Crossing:
             return jax.numpy.asarray(data) if value.kind is Kind.JAX and raws.is_known(data) else data
         if isinstance(value, Traced):
             return value.constant("by JAX code")
+        if isinstance(value, objects.StandIn):
+            need_constant(DATA, "to decide the keys of a dict that JAX code gets", "Give the dict all its keys first.")
         if isinstance(value, list):
             return self.unwrap(lists.items(value))
         if isinstance(value, slice):

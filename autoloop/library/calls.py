@@ -9,8 +9,9 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
+from autoloop import operators
 from autoloop.library import border, foreign
-from autoloop.library.python import attributes, comparisons, items, user_code
+from autoloop.library.python import attributes, comparisons, items, owned_items, user_code
 from autoloop.library.table import RULES, Rule, rule_for
 from autoloop.source import JAX_PACKAGES, package_of
 from autoloop.staging import branches, hidden_state, objects
@@ -31,6 +32,7 @@ _AS_OPERATORS: dict[Any, Any] = {
     operator.contains: comparisons.contains,
     functools.partial: functools.partial,
 }
+_HINTS: dict[Any, Any] = {operators._borrow: owned_items.borrow, operators._give_back: owned_items.give_back}
 RULES.update({function: Rule(rule, always=True, takes_choices=True) for function, rule in _AS_OPERATORS.items()})
 
 
@@ -48,7 +50,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return call(function._autoloop_function(), *args, **kwargs)
     package = _package(function)
     if package == "autoloop":
-        return function(*args, **kwargs)
+        return (_HINTS.get(function, function) if cls is types.FunctionType else function)(*args, **kwargs)
     if package is None:
         return _call_users(function, args, kwargs)
     if package in JAX_PACKAGES:

@@ -157,6 +157,8 @@ def _call_standard(function: Any, package: str, args: Args, kwargs: Kwargs) -> A
             objects.refill(value, {None: lists.items(list(value))})
         elif isinstance(value, dict):
             require_all_keys(value)
+        elif isinstance(value, objects.StandIn):
+            lacking(function, "on a set or dict that gets its keys from the data")
         elif _is_users_function(value) and not keeps_functions:
             return functools.partial(call, value)
         return value

@@ -7,6 +7,8 @@ Overload one by the type of its first argument, as with `functools.singledispatc
 
 from operator import iadd, iand, ifloordiv, ilshift, imatmul, imod, imul, ior, ipow, irshift, isub, itruediv, ixor
 
+from autoloop.operators.access import _borrow as _borrow
+from autoloop.operators.access import _give_back as _give_back
 from autoloop.operators.access import del_attr, del_item, get_attr, get_item, s_, set_attr, set_item
 from autoloop.operators.calls import arithmetic, call, decorating
 from autoloop.operators.comparisons import contains, eq, is_, is_not, ne

@@ -45,3 +45,12 @@ def set_attr(obj: Any, name: str, value: Any) -> None:
 @overloadable
 def del_attr(obj: Any, name: str) -> None:
     delattr(obj, name)
+
+
+def _borrow(owner: Any, index: Any, variable: str) -> Any:
+    """An item that is about to be changed, and that nothing but `owner` refers to."""
+    return get_item(owner, index)
+
+
+def _give_back(owner: Any, index: Any, variable: str, item: Any) -> None:
+    """The change is made. In plain Python it was made in place."""

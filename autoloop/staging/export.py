@@ -113,7 +113,7 @@ class Exporter:
             shape.fill(made, [field(run) for field in fields])
             if order:
                 objects.put_in_order(made, order(run))
-            return made
+            return _real(made)
 
         return build_mutable
 
@@ -223,7 +223,7 @@ class Exporter:
             made = shape.build(values)
             if shape.timed:
                 objects.put_in_order(made, _by_time(shape.keys, values[len(shape.keys) :]))
-            return made
+            return _real(made)
 
         return read_record
 
@@ -232,6 +232,10 @@ class Exporter:
         if kind is Kind.PYTHON:
             return np.ndarray.item
         return lambda data: np.array(data) if data.ndim else data[()]
+
+
+def _real(made: Any) -> Any:
+    return made.plain() if isinstance(made, objects.StandIn) else made
 
 
 def _by_time(keys: Sequence[Any], times: Sequence[Any]) -> list[Any]:

@@ -7,7 +7,7 @@ import types
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from autoloop.staging import objects
+from autoloop.staging import objects, stand_ins
 from autoloop.staging.objects import ATOMS, UNBOUND, Namespace, Pin
 from autoloop.staging.rows import Rows
 from autoloop.staging.tables import Table
@@ -36,7 +36,8 @@ class Entry(NamedTuple):
             return owner.entries(origins)
         if isinstance(owner, set):
             use = f"to decide what is in {places.name_of(owner) or 'a set'}"
-            need_constant(origins, use, "Instead of a set, use a boolean array indexed by the members.")
+            with stand_ins.keying(owner):
+                need_constant(origins, use, "Instead of a set, use a boolean array indexed by the members.")
         if isinstance(owner, objects.SEQUENCES):
             return list(owner)
         if isinstance(owner, Namespace):

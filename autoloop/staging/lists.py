@@ -16,7 +16,7 @@ from autoloop.staging.joining import as_run, join
 from autoloop.staging.merging import choose
 from autoloop.staging.packing import Packer, mapped, retyped
 from autoloop.staging.rows import Rows, Segment, has_rows, length_of, segments_of
-from autoloop.staging.templates import Listing, Number, Record, Run, Template, Tensor, Variant, by_value
+from autoloop.staging.templates import Listing, Number, Record, Run, Template, Tensor, Variant, by_value, run_in
 from autoloop.staging.unpacking import item_of
 from autoloop.tracing import limits
 from autoloop.tracing.origins import Origins
@@ -258,6 +258,21 @@ def as_arrays(rows: Rows) -> Rows:
 
 def _item_template(entries: list[Any]) -> Template:
     return as_run([Describer(_keeps_identity).template(entry) for entry in compressed(entries)]).item
+
+
+def as_tuples(entries: list[Any]) -> list[Any]:
+    """If the items are all lists of a fixed length, the same as tuples, which compare alike. Else as they are."""
+
+    def converted(entry: Any) -> Any:
+        if type(entry) is list and not has_rows(entry):
+            return tuple(entry)
+        only = entry.item[0] if isinstance(entry, Rows) and len(entry.item) == 1 else None
+        if not isinstance(only, Listing) or any(map(run_in, only.entries)):
+            return None
+        return entry.with_columns((Record(objects.Shape(tuple, (), len(only.head)), only.head),), entry.columns)
+
+    tuples = list(map(converted, entries))
+    return entries if any(each is None for each in tuples) else tuples
 
 
 def has_plain_order(entries: list[Any]) -> bool:

@@ -61,6 +61,16 @@ class Namespace(dict[str, Any]):
         return self[name] if name in self else self.read(name)
 
 
+class StandIn:
+    """Takes the place of a `python_type` while tracing. Its attributes are all its state."""
+
+    python_type: type
+
+    def plain(self) -> Any:
+        """The real object, once the attributes hold plain values."""
+        raise NotImplementedError
+
+
 class Pin:
     """Makes any object hashable: by value if it is an immutable one, else by identity."""
 
@@ -105,7 +115,7 @@ def _cached(function: Callable[[type], T]) -> Callable[[type], T]:
 @_cached
 def keeps_state_in_attributes(cls: type) -> bool:
     """Whether the attributes of an instance are all there is to it."""
-    if issubclass(cls, BaseException):
+    if issubclass(cls, (BaseException, StandIn)):
         return True
     if cls is object or issubclass(cls, (type, enum.Enum)):
         return False

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from autoloop.staging import branches, hidden_state, key_order, lists, objects
+from autoloop.staging import branches, hidden_state, key_order, lists, objects, stand_ins
 from autoloop.staging.choice import Choice
 from autoloop.staging.rows import has_rows, length_of
 from autoloop.tracing import places
@@ -227,7 +227,8 @@ def require_all_keys(mapping: dict[Any, Any], *, in_order: bool = True) -> None:
     for value in dict.values(mapping):
         if isinstance(value, Choice) and value.may_be_unbound:
             use = f"to decide which keys {places.name_of(mapping) or 'a dict'} has"
-            value.constant(use, "Give the dict all its keys before the loop or branch.")
+            with stand_ins.keying(mapping):
+                value.constant(use, "Give the dict all its keys before the loop or branch.")
     if in_order:
         key_order.require_traced_order(mapping)
 

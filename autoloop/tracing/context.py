@@ -34,6 +34,8 @@ class Decisions:
     unrolled: dict[Loop, Reason] = field(default_factory=dict)
     capacities: dict[Hashable, int] = field(default_factory=dict)
     assigned_inputs: set[Hashable] = field(default_factory=set)
+    stand_ins: set[Hashable] = field(default_factory=set)
+    replaced_items: set[str] = field(default_factory=set)
     hopeful: bool = False
     uses_jax: bool = False
     slices_stay_dynamic: bool = False
@@ -107,6 +109,7 @@ class Trace:
         self.stateful: dict[int, tuple[Any, int]] = {}
         self.journals: list[Any] = []
         self.key_times: dict[int, Any] = {}
+        self.sites: dict[int, tuple[Any, Hashable]] = {}
         self.tables: list[Any] = []
         self.unrolling = 1
         self.unrolled_steps = self.calls = self.call_depth = self.callback_depth = 0

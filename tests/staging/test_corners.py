@@ -326,7 +326,7 @@ def appended_array_is_changed(x):
     return states
 
 
-@refused("changed in place")
+@same
 def intervals_merge_in_place(x):
     merged = []
     for start in np.sort(x):
@@ -367,7 +367,7 @@ def handler_for_a_run_time_error(x):
         return x[int(x[0]) * 9]
 
 
-@refused("`seen`")
+@same
 def set_filled_by_the_data(x):
     seen = set()
     for value in x:

@@ -10,7 +10,7 @@ from typing import Any
 from autoloop.library import known
 from autoloop.library.python import comparisons, items, iterables, ordering
 from autoloop.library.table import call, implements
-from autoloop.staging import branches, key_order, lists, objects
+from autoloop.staging import branches, key_order, lists, objects, stand_ins
 from autoloop.staging.choice import Choice
 from autoloop.staging.merging import choose
 from autoloop.staging.rows import has_rows, length_of
@@ -27,6 +27,11 @@ def method(owner: Any, name: str, *args: Any, **kwargs: Any) -> Any:
         return _on_deque(owner, name, *args, **kwargs)
     if name == "copy" and isinstance(owner, dict):
         return key_order.copied(owner, owner.copy(*args, **kwargs))
+    if (name == "update" or isinstance(owner, set)) and any(isinstance(each, objects.StandIn) for each in args):
+        stand_ins.require(owner, f"as a key that `{name}` gets")
+    if name == "update" and isinstance(owner, dict):
+        with stand_ins.keying(owner):
+            return _update(owner, *args, **kwargs)
     if name in _PASS_THROUGH:
         return getattr(owner, name)(*map(branches.bound, args), **kwargs)
     table = _LIST if isinstance(owner, list) else _DICT if isinstance(owner, dict) else {}
@@ -36,8 +41,10 @@ def method(owner: Any, name: str, *args: Any, **kwargs: Any) -> Any:
         require_all_keys(owner)
     elif isinstance(owner, (list, collections.deque)):
         objects.refill(owner, {None: lists.items(list(owner))})
-    elif name == "update":
-        args = tuple(list(pull(source_of(each))) for each in args)
+    else:
+        with stand_ins.keying(owner):
+            args = tuple(list(pull(source_of(each))) for each in args) if name == "update" else args
+            return getattr(owner, name)(*args, **kwargs)
     return getattr(owner, name)(*args, **kwargs)
 
 
@@ -138,6 +145,8 @@ def _setdefault(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
 
 def _pop_key(mapping: dict[Any, Any], key: Any, *default: Any) -> Any:
     value = _get(mapping, key, *default) if default else items.get_item(dict(mapping), key)
+    with stand_ins.keying(mapping):
+        hash(key)
     mapping.pop(key, None)
     return value
 
@@ -166,6 +175,5 @@ _DICT: dict[str, Callable[..., Any]] = {
     "get": _get,
     "setdefault": _setdefault,
     "pop": _pop_key,
-    "update": _update,
     "move_to_end": _move_to_end,
 }

@@ -27,6 +27,8 @@ from autoloop.values.buffers import is_case
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind, Traced, origins_of
 
+_IN_DISGUISE = (Traced, objects.StandIn)
+
 
 def _special(value: Any, name: str) -> Any:
     """A special method that the user wrote."""
@@ -112,7 +114,7 @@ def type_of(value: Any, *rest: Any) -> Any:
         return type(value, *rest)
     if isinstance(value, Choice):
         return branches.for_each(value, type_of, pure=True)
-    return value.python_type if isinstance(value, Traced) else type(value)
+    return value.python_type if isinstance(value, _IN_DISGUISE) else type(value)
 
 
 @implements(isinstance, always=True, takes_choices=True)
@@ -124,7 +126,7 @@ def _isinstance(value: Any, kinds: Any) -> Any:
             return isinstance(example(value), kinds)
         with jax.ensure_compile_time_eval():
             return isinstance(jax.device_put(np.zeros(1, np.float32)), kinds)
-    return issubclass(value.python_type, kinds) if isinstance(value, Traced) else isinstance(value, kinds)
+    return issubclass(value.python_type, kinds) if isinstance(value, _IN_DISGUISE) else isinstance(value, kinds)
 
 
 implements(callable, always=True)(lambda value: not isinstance(value, Traced) and callable(value))
@@ -134,7 +136,7 @@ implements(callable, always=True)(lambda value: not isinstance(value, Traced) an
 def _copy(value: Any) -> Any:
     if isinstance(value, Array):
         return Array.of(value.load(), value.kind, value.origins, value.layout)
-    if method := _special(value, "__copy__"):
+    if method := _special(value, "copy" if isinstance(value, objects.StandIn) else "__copy__"):
         return call(method, value)
     return value if isinstance(value, Traced) else key_order.copied(value, copy.copy(value))
 

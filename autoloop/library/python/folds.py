@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autoloop.library.python.iterables import MISSING
+from autoloop.library.python.keyed import in_any_order
 from autoloop.library.table import call, implements
 from autoloop.operators import NO_VALUE
 from autoloop.staging import branches
@@ -29,7 +30,9 @@ def _fold(function: Callable[[Any, Any], Any], iterable: Any, total: Any) -> Any
     return total
 
 
-implements(sum, always=True, takes_choices=True)(lambda iterable, start=0: _fold(operator.add, iterable, start))
+implements(sum, always=True, takes_choices=True)(
+    lambda iterable, start=0: _fold(operator.add, in_any_order(iterable), start)
+)
 implements(math.prod, always=True, takes_choices=True)(
     lambda iterable, *, start=1: _fold(operator.mul, iterable, start)
 )

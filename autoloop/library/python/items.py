@@ -13,7 +13,7 @@ from autoloop.library import border, known
 from autoloop.library.arrays import joining
 from autoloop.library.python import comparisons
 from autoloop.library.table import call
-from autoloop.staging import branches, hidden_state, key_order, lists, objects
+from autoloop.staging import branches, hidden_state, key_order, lists, objects, stand_ins
 from autoloop.staging.choice import Choice
 from autoloop.staging.merging import choose
 from autoloop.staging.rows import has_rows
@@ -112,7 +112,8 @@ def _get_of_dict(mapping: dict[Any, Any], key: Any) -> Any:
             return _get_or_make(mapping, key)
         return branches.bound(mapping[key], KeyError, key if isinstance(key, str) else repr(key))
     if type(mapping) is not dict:
-        hash(key)
+        with stand_ins.keying(mapping):
+            hash(key)
     selector, found = key_position(mapping, key)
     if isinstance(key, Scalar):
         failures.refuse_if_caught(KeyError, lambda since: key.origins)
@@ -202,9 +203,10 @@ def _set_of_list(entries: list[Any], index: Any, item: Any) -> None:
 def _set_of_dict(mapping: dict[Any, Any], key: Any, item: Any) -> None:
     fix = "Give the dict all its keys beforehand, or use an array."
     if not mapping or not origins_of(key) & DATA:
-        need_constant(origins_of(key), "as a new key of a dict", fix)
+        with stand_ins.keying(mapping):
+            need_constant(origins_of(key), "as a new key of a dict", fix)
     selector, found = key_position(mapping, key)
-    if found is not True:
+    if found is not True and not stand_ins.start_over_when(integers.flag(integers.negate(found)), mapping):
         cause = "A key that is known only at run time is added to a dict."
         failures.refuse_when(integers.flag(integers.negate(found)), cause, fix, always=True)
     for k, (each, old) in enumerate(list(mapping.items())):
@@ -230,7 +232,8 @@ def del_item(value: Any, index: Any) -> None:
         raise ValueError("cannot delete array elements")
     elif isinstance(value, dict):
         get_item(dict(value), index)
-        del value[index]
+        with stand_ins.keying(value):
+            del value[index]
     else:
         _on_object("__delitem__", operator.delitem, value, index)
 

@@ -273,10 +273,8 @@ def _each(iterable: Any) -> list[Any]:
 implements(tuple, always=True, takes_choices=True)(
     lambda iterable=(): iterable if type(iterable) is tuple else tuple(_each(iterable))
 )
-implements(set, always=True)(lambda iterable=(): set(pull(source_of(iterable))))
 implements(frozenset, always=True)(lambda iterable=(): frozenset(pull(source_of(iterable))))
 
 
-@implements(dict, always=True)
-def new_dict(source: Any = (), /, **entries: Any) -> dict[Any, Any]:
-    return dict(source if hasattr(source, "keys") else map(tuple, pull(source_of(source))), **entries)
+def new_dict(pairs: Any) -> Any:
+    return call(dict, pairs)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from autoloop.library import known
-from autoloop.library.python import user_code
+from autoloop.library.python import keyed, user_code
 from autoloop.library.python.folds import fold_from_first
 from autoloop.library.python.iterables import MISSING, generator, new_list
 from autoloop.library.python.rewritten import rewritten
@@ -30,6 +30,8 @@ from autoloop.values.checks import raise_when
 from autoloop.values.integers import Bool
 from autoloop.values.scalar import dtype_of, is_number, kind_of
 from autoloop.values.traced import Kind
+
+_UPDATED_BY_OR = (dict, collections.defaultdict, collections.OrderedDict)
 
 
 def _extreme(name: str, *args: Any, key: Any = None, default: Any = MISSING) -> Any:
@@ -53,7 +55,7 @@ def _extreme(name: str, *args: Any, key: Any = None, default: Any = MISSING) -> 
     if len(args) > 1:
         seen, best = True, functools.reduce(better, args[1:], start(args[0]))
     else:
-        seen, best = fold_from_first(better, args[0], start)
+        seen, best = fold_from_first(better, keyed.in_any_order(args[0]) if key is None else args[0], start)
     if default is MISSING:
         raise_when(integers.negate(seen), ValueError, f"{name}() iterable argument is empty")
     best = best if key is None or best is NO_VALUE else best[1]
@@ -97,7 +99,7 @@ def _object_precedes(name: str, a: Any, b: Any) -> Bool:
 
 
 def arithmetic(name: str, *values: Any) -> Any:
-    if name == "ior" and type(values[0]) in objects.DICTS and type(values[0]) is not collections.Counter:
+    if name == "ior" and getattr(values[0], "python_type", type(values[0])) in _UPDATED_BY_OR:
         call(values[0].update, values[1])
         return values[0]
     if name not in ("lt", "le", "gt", "ge") or not all(map(_is_tuple, values)):
@@ -116,11 +118,12 @@ def is_less(a: Any, b: Any) -> Bool:
 
 @implements(sorted, always=True)
 def sorted_list(iterable: Any, *, key: Any = None, reverse: Any = False) -> list[Any]:
-    items = new_list(iterable)
+    items = new_list(keyed.in_any_order(iterable) if key is None else iterable)
     keys = items if key is None else new_list(generator(items, functools.partial(call, key)))
     if _are_known(keys):
         items = lists.items(items)
         return [items[k] for k in sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)]
+    keys = lists.as_tuples(keys)
     if reverse:
         # Equal items keep their order in a reversed sort too.
         items, keys = lists.backwards(items), lists.backwards(keys)

@@ -16,6 +16,7 @@ from autoloop.library.table import call
 from autoloop.source import generator_origin
 from autoloop.staging import branches, hidden_state, lists, objects
 from autoloop.staging.choice import Choice
+from autoloop.staging.rows import has_rows
 from autoloop.staging.steps import Lazy, Steps, pull, source_of
 from autoloop.staging.truth import truth
 from autoloop.tracing.context import current
@@ -97,9 +98,13 @@ def iterate(iterable: Any) -> Iterator[Any]:
     return pull(source_of(iterable))
 
 
+def _is_short_list(value: Any) -> bool:
+    return type(value) is list and len(value) < 9 and not has_rows(value)
+
+
 def unpack(value: Any, count: int, star: int | None = None) -> Any:
     if isinstance(value, Choice):
-        plain = all(isinstance(each, tuple) for each in value.alternatives)
+        plain = all(isinstance(each, tuple) or _is_short_list(each) for each in value.alternatives)
         return branches.for_each(value, lambda each: tuple(unpack(each, count, star)), pure=plain)
     if type(value) is not tuple:
         source = source_of(value)

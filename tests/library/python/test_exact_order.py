@@ -23,3 +23,10 @@ def test_large_integers_among_floats_are_refused():
 
     assert_same(ranks, LARGE % 8, np.arange(4.0))
     assert_refused(ranks, LARGE, np.arange(4.0), match="too large")
+
+
+def test_lists_sort_as_tuples_do():
+    def pairs(k):
+        return sorted([[v % 2, v] for v in k if v > 0])
+
+    assert_same(pairs, LARGE)
