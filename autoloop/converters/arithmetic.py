@@ -35,6 +35,9 @@ class Arithmetic(Rewriter):
     def operate(self, name: str, *operands: gast.AST) -> gast.Call:
         return self.context.call("arithmetic", constant(name), *operands)
 
+    def may_be_tuple(self, node: gast.AST) -> bool:
+        return isinstance(node, gast.Tuple) or (isinstance(node, gast.Name) and node.id in self.context.tuples)
+
     def visit_BinOp(self, node: gast.BinOp) -> gast.AST:
         self.generic_visit(node)
         return self.operate(BINARY[type(node.op)], node.left, node.right) if self.context.overloaded else node
@@ -48,7 +51,7 @@ class Arithmetic(Rewriter):
     def visit_Compare(self, node: gast.Compare) -> gast.AST:
         self.generic_visit(node)
         operands = [node.left, *node.comparators]
-        wanted = self.context.overloaded or any(isinstance(operand, gast.Tuple) for operand in operands)
+        wanted = self.context.overloaded or any(map(self.may_be_tuple, operands))
         if wanted and len(node.ops) == 1 and type(node.ops[0]) in _ORDERINGS:
             return self.operate(_ORDERINGS[type(node.ops[0])], *operands)
         return node

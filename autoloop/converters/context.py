@@ -32,6 +32,7 @@ class Context:
         self.temporaries: set[str] = set()  # Names that never cross the edge of a block.
         self.variables = set(self.code.co_freevars)  # Every name that some scope here binds.
         self.rebindable: set[str] = set()  # Locals that evaluating an expression may rebind.
+        self.tuples: set[str] = set()  # Names that some statement assigns a tuple display to.
         self._taken = set(self.variables)
         self._counts: Counter[str] = Counter()
         self._reused: dict[str, str] = {}
@@ -47,6 +48,8 @@ class Context:
         elif isinstance(node, gast.Global | gast.Nonlocal):
             self._taken.update(node.names)
             self.rebindable.update(node.names)
+        elif isinstance(node, gast.Assign) and isinstance(node.value, gast.Tuple):
+            self.tuples.update(target.id for target in node.targets if isinstance(target, gast.Name))
         elif isinstance(node, gast.NamedExpr):
             self.rebindable.add(node.target.id)
         else:  # Definitions, imports and patterns hold the names that they bind as strings.

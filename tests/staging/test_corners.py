@@ -327,6 +327,16 @@ def appended_array_is_changed(x):
 
 
 @same
+def tuples_in_variables_compare(x):
+    best = (np.inf, -1)
+    for at, value in enumerate(x):
+        candidate = (abs(value), at)
+        if candidate < best:
+            best = candidate
+    return best
+
+
+@same
 def intervals_merge_in_place(x):
     merged = []
     for start in np.sort(x):
