@@ -42,7 +42,7 @@ def call_library(function: Any, package: str, args: Args, kwargs: Kwargs) -> Any
         return text.method(name, owner, *args, **kwargs)
     if rule := _rule_of_family(function, len(args)):
         return apply_rule(function, rule, args, kwargs)
-    check_repeatable(function, package, (*args, *kwargs.values()))
+    check_repeatable(function, package, args, kwargs)
     if package in ("numpy", "scipy"):
         return _call_numerical(function, args, kwargs)
     return _call_standard(function, package, args, kwargs)

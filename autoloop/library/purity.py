@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,16 +28,29 @@ IMPURE_NAMES = frozenset({
 _TAKE_A_SEED = frozenset({
     "default_rng", "Generator", "MT19937", "PCG64", "Philox", "Random", "RandomState", "SeedSequence", "SFC64",
 })  # fmt: skip
+_SEEDS = frozenset({"entropy", "random_state", "rng", "seed"})
 
 
-def check_repeatable(function: Any, package: str, args: Sequence[Any]) -> None:
+def _lacks_its_seed(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """SciPy's random functions are known only by the parameter that they take."""
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return False
+    given = {**dict(zip(signature.parameters, args)), **kwargs}
+    return bool(_SEEDS & signature.parameters.keys()) and all(given.get(name) is None for name in _SEEDS)
+
+
+def check_repeatable(function: Any, package: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    is_unseeded = package in ("numpy", "scipy") and _lacks_its_seed(function, args, kwargs)
+    args = (*args, *kwargs.values())
     name, module = getattr(function, "__name__", ""), str(getattr(function, "__module__", ""))
     owner = getattr(function, "__self__", None)
     made_here = hidden_state.has_hidden_state(owner) and id(owner) in current().stateful
     modules = (module, type(owner).__module__)
     is_random = package.lstrip("_") == "random" or any(each.startswith("numpy.random") for each in modules)
     is_seeded = made_here or (name in _TAKE_A_SEED and any(value is not None for value in args))
-    if name == "rvs" or (is_random and not is_seeded):
+    if name == "rvs" or (is_unseeded and not made_here) or (is_random and not is_seeded):
         refuse(
             f"`{name_of(function)}` draws from a random state that compiled code cannot advance.",
             "Draw the numbers beforehand and pass them in, or use `jax.random` with a key.",
@@ -48,6 +62,8 @@ def check_repeatable(function: Any, package: str, args: Sequence[Any]) -> None:
             f"`{name_of(function)}` reads or changes state outside the function, and would run only while compiling.",
             "Call it outside the function, and pass in what it gives.",
         )
+    if function is np.datetime64 and args and isinstance(args[0], str) and args[0].lower() in ("now", "today"):
+        refuse("This reads the clock, and would do so only while compiling.", "Read it outside, and pass it in.")
     if function is np.errstate and {"raise", "call"} & {value for value in args if isinstance(value, str)}:
         refuse("Compiled code does not trap floating-point errors.", "Test the result with `np.isfinite`.")
     for value in (owner, *args):

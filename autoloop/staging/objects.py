@@ -287,6 +287,9 @@ def split(value: Any) -> tuple[Shape, list[Any]] | None:
         return Shape(cls, (value.__name__,)), [value.__self__]
     if cls is functools.partial:
         return Shape(cls, tuple(value.keywords)), [value.func, value.args, *value.keywords.values()]
+    if cls is np.vectorize and callable(value.pyfunc):
+        options = value.otypes and tuple(value.otypes), None, frozenset(value.excluded), value.cache, value.signature
+        return Shape(cls, (), options), [value.pyfunc]
     if cls is slice:
         return Shape(cls, ()), [value.start, value.stop, value.step]
     return (Shape(cls, ()), list(value.parts())) if hasattr(cls, "from_parts") else None
@@ -313,5 +316,6 @@ _BUILDERS: dict[type, Any] = {
     types.MethodType: lambda shape, function, owner: types.MethodType(function, owner),
     types.BuiltinMethodType: lambda shape, owner: getattr(owner, shape.keys[0]),
     functools.partial: lambda shape, f, args, *values: functools.partial(f, *args, **dict(zip(shape.keys, values))),
+    np.vectorize: lambda shape, function: np.vectorize(function, *shape.extra),
     slice: lambda shape, *parts: slice(*parts),
 }

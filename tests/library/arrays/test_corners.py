@@ -3,6 +3,8 @@
 import jax
 import numpy as np
 import pytest
+import scipy.sparse
+import scipy.stats
 
 from autoloop import autojit
 from tests.oracle import assert_refused, assert_same, assert_staged, difference
@@ -135,3 +137,35 @@ def test_a_ufunc_of_python_code_is_not_frozen():
     outside = np.frompyfunc(lambda v: v * 2, 1, 1)
     assert_refused(lambda r: r * outside(2), 1.5, match="frompyfunc")
     assert assert_same(lambda r: r * np.frompyfunc(lambda v: v * 2, 1, 1)(2), 1.5) == 6
+
+
+GAIN = 2.0
+CALLS = [0]
+
+
+@np.vectorize
+def leaky(v):
+    CALLS[0] += 1
+    return v * GAIN if v > 0 else v / 10
+
+
+def test_a_vectorized_global_is_converted(monkeypatch):
+    def layers(x):
+        CALLS[0] = 0
+        for _ in range(20):
+            x = leaky(x) - 1
+        return x, CALLS[0]
+
+    x, compiled = np.linspace(-2, 2, 30), autojit(layers)
+    assert_staged(layers, x)
+    assert not difference(layers(x), compiled(x))
+    monkeypatch.setitem(globals(), "GAIN", 3.0)
+    assert not difference(layers(x), compiled(x))
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [lambda: np.datetime64("now"), lambda: scipy.stats.qmc.Sobol(1).random(2), lambda: scipy.sparse.random(2, 2)],
+)
+def test_the_clock_and_unseeded_scipy_are_not_frozen(draw):
+    assert_refused(lambda x: (x + 1, draw())[0], 1.5, match="clock|random state")
