@@ -10,6 +10,7 @@ from typing import Any
 
 from autoloop.errors import AutoloopError
 from autoloop.staging import seals
+from autoloop.staging.detaching import detach
 from autoloop.staging.export import Exporter, Run
 from autoloop.staging.journal import Changes, Journal
 from autoloop.tracing import failures, limits, places
@@ -65,11 +66,15 @@ def run(journal: Journal, origins: Origins, body: Callable[[], Any]) -> Outcome:
             "Write the recursion as a loop.",
         )
     block, disputed = Block(trace.tick(), origins), dict(trace.disputed)
+    changes: Changes | None = None
     with trace.inside(block):
         try:
             live, value = guarded(body)
-        finally:
             changes = journal.changes()
+            if live and detach([*journal.targets(changes), value], journal.is_old, origins):
+                changes = None
+        finally:
+            changes = journal.changes() if changes is None else changes
             journal.undo(changes)
             writes = _undo_writes(block)
             disputed, trace.disputed = trace.disputed, disputed

@@ -126,6 +126,9 @@ class Journal:
         now = ((key, target, before, objects.contents(target)) for key, (target, before) in self._snapshots.items())
         return {key: after for key, target, before, after in now if objects.changed_keys(target, before, after)}
 
+    def targets(self, changes: Changes) -> list[Any]:
+        return [self._snapshots[key][0] for key in changes]
+
     def redo(self, changes: Changes) -> None:
         for key, held in changes.items():
             objects.refill(self._snapshots[key][0], held)

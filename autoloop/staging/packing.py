@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import jax
@@ -17,7 +17,7 @@ from autoloop.staging.choice import Choice
 from autoloop.staging.describing import IsOld, outline
 from autoloop.staging.leaves import SELECTOR, avals_of, blank_columns, blanks, variant_avals
 from autoloop.staging.rows import Rows, segments_of
-from autoloop.staging.templates import Const, Listing, Number, Record, Run, Template, Tensor, Variant
+from autoloop.staging.templates import Listing, Number, Record, Run, Template, Tensor, Variant, constants_in
 from autoloop.staging.unpacking import Unpacker
 from autoloop.tracing import failures
 from autoloop.tracing.context import Block, current
@@ -168,31 +168,24 @@ def retyped(rows: Rows, item: Template) -> Rows:
     return mapped(rows, lambda value, is_old: (item, value))
 
 
-def mapped(rows: Rows, convert: Callable[[Any, IsOld], tuple[Template, Any]]) -> Rows:
+def mapped(rows: Rows, convert: Callable[[Any, IsOld], tuple[Template, Any]], is_old: IsOld | None = None) -> Rows:
     """Each item replaced as `convert` says. It must not fail, write or branch."""
     trace, results = current(), []
-    pinned = {id(part) for part in _constants(rows.item)}
+    pinned = {id(part) for part in constants_in(rows.item)}
+    keeps = is_old or (lambda value: id(value) in pinned)
 
     def one(*leaves: Raw) -> list[Raw]:
         with trace.inside(Block(trace.tick())):
             checks, trace.checks = trace.checks, False
             try:
-                template, value = convert(Unpacker(leaves, rows.made_by).unpack(rows.item), lambda x: id(x) in pinned)
+                template, value = convert(Unpacker(leaves, rows.made_by).unpack(rows.item), keeps)
                 results.append(template)
-                return Packer(lambda x: id(x) in pinned).pack(template, value)
+                return Packer(keeps).pack(template, value)
             finally:
                 trace.checks = checks
 
     columns = jax.vmap(one, axis_size=rows.room)(*map(raws.lift, rows.columns))
     return rows.with_columns(results[0], columns)
-
-
-def _constants(template: Template) -> Iterable[Any]:
-    for variant in template:
-        if isinstance(variant, Const):
-            yield variant.same.value
-        for child in getattr(variant, "fields", getattr(variant, "entries", [getattr(variant, "item", ())])):
-            yield from _constants(child)
 
 
 def _layout(template: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from autoloop.staging.templates import Number, Template, Tensor, origins_in
+from autoloop.staging.templates import Number, Template, Tensor, constants_in, origins_in
 from autoloop.tracing.origins import Origins
 from autoloop.tracing.signals import need_constant
 from autoloop.values import integers, views
@@ -45,7 +45,7 @@ class Rows(Traced):
         return self.length if isinstance(self.length, int) and isinstance(self.start, int) else self.room
 
     def parts(self) -> tuple[Any, ...]:
-        return tuple(variant.same.value for variant in self.item if variant.same is not None)
+        return *(variant.same.value for variant in self.item if variant.same is not None), *constants_in(self.item)
 
     def part(self, start: Int, length: Int) -> Rows:
         return Rows(self.item, self.columns, start, length, self.room, self.made_by)

@@ -146,6 +146,15 @@ def variants_in(template: Template, path: Path) -> Iterator[tuple[Path, Template
             yield from variants_in(child, (*path, variant.key, k))
 
 
+def constants_in(template: Template) -> Iterator[Any]:
+    """The objects that the template holds by identity, at any depth."""
+    for variant in template:
+        if isinstance(variant, Const):
+            yield variant.same.value
+        for child in getattr(variant, "fields", getattr(variant, "entries", [getattr(variant, "item", ())])):
+            yield from constants_in(child)
+
+
 def by_value(template: Any) -> Any:
     """The template of a list's item, which is a copy and so never the `same` as anything."""
     if isinstance(template, tuple):

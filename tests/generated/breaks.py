@@ -22,8 +22,8 @@ def _pop_without_removing(monkeypatch):
 
 # With each, a seed at or soon after which a program shows it.
 BREAKS = {
-    "an array that passes a join forgets what it aliases": (_forget_aliases, 99),
-    "a counted loop runs on after break": (_ignore_break, 35),
+    "an array that passes a join forgets what it aliases": (_forget_aliases, 209),
+    "a counted loop runs on after break": (_ignore_break, 17),
     "pop leaves the item in the list": (_pop_without_removing, 10),
 }
 

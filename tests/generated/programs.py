@@ -54,7 +54,8 @@ LOCALS = {
     "p": "1", "q": "n", "r": "0.5", "s": "a[0]", "w": "np.float64(2)", "g": "c[1]", "ok": "False", "total": "0",
     "v": "a", "z": "np.zeros(6)", "ys": "[]", "zs": "[1, 2]", "pairs": "[]", "rows": "[]", "best": "None",
     "word": "'start'", "seen": "{}", "grid": "[[0] * 3 for _ in range(4)]", "dq": "collections.deque()",
-    "last": "collections.deque(maxlen=3)",
+    "last": "collections.deque(maxlen=3)", "marks": "set()", "tally": "collections.Counter()", "firsts": "{}",
+    "spans": "[]", "found": "[]",
 }  # fmt: skip
 
 # For each kind, the templates without holes of their own kind come first.
@@ -162,6 +163,21 @@ STATEMENTS = {
         "if best is None or <int> > best:\n    best = <int> % 9", "word = 'up' if <test> else 'down'", "o.add(<int>)",
         "d['x'], d['y'] = d['y'], <int> % 9", "seen.pop('k', None)", "seen['j'] = 1",
         "if pairs:\n    q, r = max(pairs)", "pairs.sort(reverse=True)", "if pairs and (p, r) <= pairs[0]:\n    <body>",
+    ],
+    "keys": [
+        "marks.add(<int> % 9)", "marks.discard(<int> % 9)", "if <int> % 9 in marks:\n    <body>", "q = len(marks)",
+        "tally[<int> % 5] += 1", "p = tally[<int> % 5] % 7", "firsts[<int> % 5] = <int> % 9",
+        "q = firsts.get(<int> % 5, 7)", "p = firsts.setdefault(<int> % 5, <int> % 9)", "firsts.pop(<int> % 5, None)",
+        "q = sum(firsts.values()) % 9",
+    ],
+    "nested": [
+        "spans.append([<int> % 9, <int> % 9])", "if spans:\n    spans[-1][1] = <int> % 9",
+        "if spans:\n    p = spans[0][0] + len(spans)", "@ = [<int> % 9, 1]\nif <test>:\n    found.append(@)",
+        "@ = [p, <int> % 9]\nif <test>:\n    found.append(@)\n@[0] += 1", "if found:\n    q = found[-1][0] % 9",
+    ],
+    "offsets": [
+        "s = a[<counter> + q]", "<Array>[<counter>] += 1", "<Array>[<counter> - 1] = a[<counter>]",
+        "m[<counter>, n - 1] += b[5 - <counter>]", "w += <Array>[2 * <counter>]", "c[<counter> + 1] = c[$1] % 7 + 1",
     ],
     "output": [
         "print(<int>)", "print(word, <i64>, <test>)", 'print(f"{<int>:3d} {abs(<f64>):.2f}")', "print(c, <List>)",
