@@ -37,7 +37,7 @@ class Family:
     def find(self, walk: Walk) -> tuple[Runner, Walk] | None:
         for runner in self.runners.get(self.key(walk) if self.static else (), ()):
             program = runner.program
-            if not program.static_leaves and are_all_same(program.roots, walk):
+            if not program.static_leaves and (not program.roots or are_all_same(program.roots, walk)):
                 return runner, walk
             if _change(program, extended := walk.copy()) is None:
                 return runner, extended
@@ -60,10 +60,6 @@ class Cache:
         self.lock = threading.RLock()
         self.compiles = 0
         self.warned: set[str] = set()
-
-    def find(self, key: Hashable, walk: Walk) -> tuple[Runner, Walk] | None:
-        family = self.families.get(key)
-        return family.find(walk) if family else None
 
     def compile(self, key: Hashable, request: Request, hopeful: bool) -> tuple[Runner, Walk]:
         with self.lock:

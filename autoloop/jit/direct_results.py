@@ -123,7 +123,7 @@ class DirectResults(Results):
         self.values.append(value)
         if transfer.is_large(value) and order == "C":
             return lambda run: transfer.contents(run.values[at])
-        return lambda run: np.asarray(run.values[at]).copy(order)
+        return lambda run: np.array(run.values[at], order=order)
 
     def write_back(self) -> Callable[[Run], None] | None:
         """The plan that makes the trace's changes to the caller's arrays and objects.
@@ -163,10 +163,13 @@ class DirectResults(Results):
             for key in keys
         }
         real = target.real if isinstance(target, Namespace) else None
+        order = self.key_order(target) if type(target) in objects.DICTS else None
 
         def change(run: Run) -> None:
             original = run.originals[position] if real is None else real
             objects.update(original, {key: plan(run) for key, plan in plans.items()})
+            if order:
+                objects.put_in_order(original, order(run))
 
         return change
 

@@ -14,11 +14,12 @@ import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
 from autoloop import library, operators, passes
+from autoloop.environment import is_set_test
 from autoloop.jit import eager
 from autoloop.jit.cache import Cache
 from autoloop.jit.inputs import Spec, TooDeep, Walk
 from autoloop.jit.options import Dialect, Options, positional_names, static_keys
-from autoloop.jit.program import Request, is_x64, last_line, refusal_at
+from autoloop.jit.program import Request, last_line, refusal_at
 from autoloop.jit.running import HopeFailed, Runner
 from autoloop.jit.stages import Lowered
 from autoloop.staging import effects
@@ -33,6 +34,7 @@ S = TypeVar("S")
 Key = tuple[Any, ...]
 
 _NO_CALL = contextlib.nullcontext()
+_may_be_disabled = is_set_test("AUTOLOOP_DISABLE")
 
 with jax.core.eval_context():
     _UNTRANSFORMED = get_opaque_trace_state()
@@ -72,9 +74,9 @@ class Compiled(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if is_called_from_trace(args, kwargs):
             return Traced.rules.call(self._function, *args, **kwargs)
-        if is_disabled():
+        if _may_be_disabled() and is_disabled():
             return eager.run(self._function, args, kwargs)
-        direct = not is_transformed()
+        direct = get_opaque_trace_state() == _UNTRANSFORMED
         key, runner, walk = self._find(args, kwargs, direct)
         if not direct:
             return runner.run_transformed(walk)
@@ -108,10 +110,11 @@ class Compiled(Generic[P, R]):
                 specs = [walk.spec(value, k in static or k - len(args) in static) for k, value in enumerate(args)]
                 specs += [walk.spec(value, name in static) for name, value in kwargs.items()]
             else:
-                specs = list(map(walk.spec, args))
+                specs = walk.specs(args)
             skipped = passes.skipped()
-            key = (*specs, *kwargs, direct, is_x64(), skipped, exact)
-            found = self._cache.find(key, walk) or self._cache.compile(
+            key = (*specs, *kwargs, direct, jax.enable_x64.value, skipped, exact)
+            family = self._cache.families.get(key)
+            found = (family and family.find(walk)) or self._cache.compile(
                 key, self._request(specs, kwargs, walk, direct), direct and not exact and "hope" not in skipped
             )
         except TooDeep:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import types
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -27,6 +28,8 @@ _LONG_LIST = 32
 _FUNCTIONS = (type, types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.sum), type(functools.cache(len)))
 _DESCRIPTORS = (staticmethod, classmethod, property, functools.cached_property)
 _is_supported = functools.cache(raws.is_supported)
+_PLAIN_DTYPES = frozenset(map(np.dtype, "?bhilBHILfdFD"))
+_FLOAT = "number", float, False
 _JAX_ARRAYS: set[type] = set()
 """The classes of concrete JAX arrays seen so far, since `isinstance` is slow for them."""
 
@@ -72,8 +75,9 @@ class Walk:
         if id(value) in self.positions:
             return "again", self.positions[id(value)]
         if cls is dict and depth <= limits.INPUT_DEPTH:
-            return self._dict(value, static, depth + 1)
-        if cls in _JAX_ARRAYS or isinstance(value, (jax.Array, jax.ShapeDtypeStruct)):
+            self._keep(value)
+            return "dict", tuple(value), tuple(self.specs(value.values(), static, depth + 1))
+        if isinstance(value, (jax.Array, jax.ShapeDtypeStruct)):
             return self._jax(value)
         if not static and isinstance(value, np.number) and raws.is_supported(value.dtype):
             self.leaves.append(value)
@@ -88,31 +92,34 @@ class Walk:
         self.positions[id(value)] = len(self.originals)
         self.originals.append(value)
 
-    def _dict(self, value: dict[Any, Any], static: bool, depth: int) -> Spec:
-        """A model's parameters are hundreds of JAX arrays in dicts, so this does the usual cases without calls."""
-        positions, originals, specs = self.positions, self.originals, list[Spec]()
-        positions[id(value)] = len(originals)
-        originals.append(value)
-        for each in value.values():
-            cls, is_new = type(each), id(each) not in positions
-            if cls in _JAX_ARRAYS and is_new:
-                positions[id(each)] = len(originals)
-                originals.append(each)
-                self.leaves.append(each)
-                self.has_jax = True
-                specs.append(("jax", (aval := each.aval).shape, aval.dtype, aval.weak_type, False))
-            elif cls is dict and is_new and depth <= limits.INPUT_DEPTH:
-                specs.append(self._dict(each, static, depth + 1))
+    def specs(self, values: Iterable[Any], static: bool = False, depth: int = 0) -> list[Spec]:
+        """`spec` of each. The usual cases take no calls: a model's parameters are hundreds of arrays in dicts."""
+        positions, originals, leaves = self.positions, self.originals, self.leaves
+        specs: list[Spec] = []
+        for each in values:
+            cls = type(each)
+            if cls is float and not static:
+                specs.append(_FLOAT)
+                leaves.append(each)
+                continue
+            if cls is np.ndarray and (flags := each.flags).c_contiguous and (dtype := each.dtype) in _PLAIN_DTYPES:
+                spec: Spec = "array", each.shape, dtype, "C", flags.writeable
+            elif cls in _JAX_ARRAYS:
+                spec, self.has_jax = ("jax", (aval := each.aval).shape, aval.dtype, aval.weak_type, False), True
             else:
                 specs.append(self.spec(each, static, depth))
-        return "dict", tuple(value), tuple(specs)
+                continue
+            if (position := positions.setdefault(id(each), len(originals))) < len(originals):
+                specs.append(("again", position))
+            else:
+                specs.append(spec)
+                originals.append(each)
+                leaves.append(each)
+        return specs
 
     def _jax(self, value: Any) -> Spec:
         self._keep(value)
         self.leaves.append(value)
-        if type(value) in _JAX_ARRAYS:
-            self.has_jax = True
-            return "jax", (aval := value.aval).shape, aval.dtype, aval.weak_type, False
         is_tracer = isinstance(value, jax.core.Tracer)
         self.has_jax |= not is_tracer
         if isinstance(value, jax.Array) and not is_tracer and isinstance(value.dtype, np.dtype):
@@ -152,13 +159,13 @@ class Walk:
                 shape,
                 (self.spec(fields[0], static, depth), *(self.spec(each, True, depth) for each in fields[1:])),
             )
-        return "object", shape, tuple([self.spec(each, static, depth) for each in fields])
+        return "object", shape, tuple(self.specs(fields, static, depth))
 
     def _pytree(self, value: Any, static: bool, depth: int) -> Spec:
         """Its class says which attributes are constants."""
         self._keep(value)
         children, structure = jax.tree.flatten(value, is_leaf=lambda node: node is not value)
-        return "pytree", structure, tuple([self.spec(each, static, depth) for each in children])
+        return "pytree", structure, tuple(self.specs(children, static, depth))
 
 
 def _as_column(entries: list[Any]) -> np.ndarray | None:

@@ -20,8 +20,6 @@ from autoloop.staging.export import Run
 from autoloop.tracing import failures
 from autoloop.tracing.places import Place
 
-_UNCHANGED = contextlib.nullcontext()
-
 
 class HopeFailed(Exception):
     """A check failed in a hopeful program, which changed nothing."""
@@ -56,9 +54,8 @@ class Runner:
         apply = functools.partial(_apply, program)
         apply.__name__ = name  # type: ignore[attr-defined]
         self.jitted = jax.jit(apply, donate_argnums=donated)
-
-    def precision(self) -> Any:
-        return jax.enable_x64(True) if self.program.wide else _UNCHANGED
+        self.precision = functools.partial(jax.enable_x64, True) if program.wide else contextlib.nullcontext
+        self.takes_leaves = program.inputs == list(range(len(walk.leaves))) and not (self.large or self.narrowed)
 
     def arguments(self, walk: Walk, token: Any = None) -> list[Any]:
         leaves = walk.leaves
@@ -74,7 +71,7 @@ class Runner:
         program = self.program
         if program.written:
             self._check_overlap(walk)
-        given = self.arguments(walk, call and call.token)
+        given = walk.leaves if self.takes_leaves else self.arguments(walk, call and call.token)
         with self.precision():
             for k in self.large:
                 given[k] = transfer.staged(given[k], program.jaxpr.in_avals[k].dtype)
@@ -102,6 +99,9 @@ class Runner:
     def _check_overlap(self, walk: Walk) -> None:
         for position in self.program.written:
             array = walk.originals[position]
+            if not array.flags.forc and _may_repeat_items(array):
+                cause = "The function writes to an array whose items overlap in memory."
+                raise refusal_at(self.place, cause, "Pass a copy, or the array that it is a view of.")
             for other in walk.originals:
                 if type(other) is np.ndarray and other is not array and _overlap(array, other):
                     raise refusal_at(
@@ -125,6 +125,16 @@ class Runner:
 def _is_narrowed_integer(leaf: Any, dtype: Any) -> bool:
     is_host_integer = type(leaf) is int or (isinstance(leaf, (np.ndarray, np.generic)) and leaf.dtype.kind in "iu")
     return is_host_integer and np.asarray(leaf).dtype != dtype
+
+
+def _may_repeat_items(array: np.ndarray) -> bool:
+    """Whether some axis steps by less than the finer ones span, as after `as_strided`."""
+    span = array.itemsize
+    for stride, length in sorted(zip(map(abs, array.strides), array.shape)):
+        if length > 1 and stride < span:
+            return True
+        span += stride * (length - 1)
+    return False
 
 
 def _overlap(a: np.ndarray, b: np.ndarray) -> bool:

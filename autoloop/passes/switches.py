@@ -6,6 +6,10 @@ import functools
 import os
 from collections.abc import Iterator
 
+from autoloop.environment import is_set_test
+
+_VARIABLE = "AUTOLOOP_SKIP_PASSES"
+_is_listed = is_set_test(_VARIABLE)
 _disabled: contextvars.ContextVar[frozenset[str]] = contextvars.ContextVar("disabled passes", default=frozenset())
 
 
@@ -21,8 +25,7 @@ def disabled(*names: str) -> Iterator[None]:
 
 def skipped() -> frozenset[str]:
     """The passes that `disabled` and AUTOLOOP_SKIP_PASSES switch off now."""
-    listed = os.environ.get("AUTOLOOP_SKIP_PASSES")
-    return _disabled.get() | _parse(listed) if listed else _disabled.get()
+    return _disabled.get() | _parse(os.environ[_VARIABLE]) if _is_listed() else _disabled.get()
 
 
 @functools.cache

@@ -73,6 +73,13 @@ def test_overlapping_views_are_refused_only_if_written():
     assert autojit(lambda a, b: a @ b)(x[1:], x[:-1]) == 14
 
 
+def test_array_that_overlaps_itself_is_refused_only_if_written():
+    square = np.lib.stride_tricks.as_strided(np.arange(8.0), (4, 4), (8, 8))
+    assert autojit(lambda a: a.sum())(square) == square.sum()
+    with pytest.raises(AutoloopError, match="items overlap"):
+        autojit(cumulate)(square)
+
+
 def test_failed_call_leaves_the_arguments_alone():
     def overrun(x, seen):
         for i in range(len(x) + 1):

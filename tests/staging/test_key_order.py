@@ -70,3 +70,16 @@ def test_under_jit_only_a_run_in_another_order_fails():
         jax.block_until_ready(compiled(-1.0))
         jax.effects_barrier()
     compiled(1.0)
+
+
+def test_a_dict_that_was_passed_in():
+    def note_signs(x, found):
+        for v in x:
+            if v > 0:
+                found["above"] = v
+            else:
+                found["below"] = v
+        found["first"] = found.pop("first")
+
+    assert_same(note_signs, SIGNS, {"first": 0, "second": 1})
+    assert_same(note_signs, -SIGNS, {"first": 0, "second": 1})
