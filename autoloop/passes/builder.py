@@ -141,6 +141,32 @@ class Builder:
         self.ops.append(op)
         return list(outputs)
 
+    def in_rounds(self, loop: Op, steps: int) -> list[Value]:
+        """A `for` loop as one that takes `steps` of its steps at a time, and then the rest."""
+
+        def take(out: Builder, carries: list[Value], first: Value, number: int) -> list[Value]:
+            for offset in range(number):
+                carries = out.inline(loop.body, [*carries, out.apply("add", first, offset) if offset else first])
+            return carries
+
+        def whole_round(inner: Builder, carries: list[Value], counter: Value) -> list[Value]:
+            return take(inner, carries, inner.apply("mul", counter, steps), steps)
+
+        def single_step(inner: Builder, carries: list[Value], counter: Value) -> list[Value]:
+            return take(inner, carries, inner.apply("add", done, counter), 1)
+
+        *inits, count = loop.inputs
+        if loop.steps is None:
+            rounds, rest = self.apply("div", count, steps), self.apply("rem", count, steps)
+            done = self.apply("mul", rounds, steps)
+        else:
+            rounds, rest = (scalar(number, count.dtype) for number in divmod(loop.steps, steps))
+            done = scalar(loop.steps - rest.constant, count.dtype)
+        carries = self.loop(rounds, inits, whole_round, loop.source)
+        if rest.constant is not None and rest.constant <= 1:
+            return take(self, carries, done, int(rest.constant))
+        return self.loop(rest, carries, single_step, loop.source)
+
 
 def _index(start: Value | int) -> Value:
     return start if isinstance(start, Value) else scalar(start, np.int32 if abs(start) < 2**31 else np.int64)

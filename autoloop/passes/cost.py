@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from autoloop.passes.ir import CUMULATIVE, LOOPS, SCATTERS, TRANSCENDENTAL, Op
+from autoloop.passes.ir import CUMULATIVE, LOOPS, SCATTERS, Op, is_transcendental
 from autoloop.passes.ranges import Ranges
 
 VECTOR_LANES = 4
@@ -12,6 +12,7 @@ LOOP_STEP = 3
 UNKNOWN_STEPS = 10_000
 SLOW_ARITHMETIC = 4  # Division and square roots.
 TRANSCENDENTAL_CALL = 20
+SATURATING_CONVERSION = 10  # Of a float to an integer.
 IRREGULAR_ELEMENT = 2  # An element that vector instructions do not reach: gathered, transposed, or in a running sum.
 SCATTERED_ELEMENT = 8
 MATRIX_PRODUCT_SPEEDUP = 4  # Of a matrix product over a matrix-vector product, for each multiplication.
@@ -46,8 +47,10 @@ def _cost(op: Op) -> float:
     size = op.output.size if op.name in ("gather", "slice") else max(value.size for value in op.inputs + op.outputs)
     if op.name in ("gather", "slice", "transpose", "concatenate", "pad", "argmax", "argmin") or op.name in CUMULATIVE:
         return IRREGULAR_ELEMENT * size
-    if op.name in TRANSCENDENTAL or op.name in ("sort", "opaque"):
+    if is_transcendental(op) or op.name in ("sort", "opaque"):
         return TRANSCENDENTAL_CALL * _vectorised(size)
+    if op.name == "convert" and op.inputs[0].kind == "f" and op.output.kind in "iu":
+        return SATURATING_CONVERSION * _vectorised(size)
     return _vectorised(size) * (SLOW_ARITHMETIC if op.name in ("div", "rem", "sqrt", "rsqrt") else 1)
 
 

@@ -14,10 +14,11 @@ from autoloop.passes.ranges import Ranges, limits, stride
 
 
 def count_loops(block: Block) -> None:
-    rewrite(block, _count)
+    rewrite(block, as_counted)
 
 
-def _count(loop: Op, out: Builder) -> Sequence[Value] | None:
+def as_counted(loop: Op, out: Builder, at_most: Sequence[Value] = ()) -> Sequence[Value] | None:
+    """The loop as a `for`, if it can be one. It takes no more steps than any of `at_most`, which are not negative."""
     if loop.name not in ("scan", "while"):
         return None
     own = defined(loop.body)
@@ -31,7 +32,11 @@ def _count(loop: Op, out: Builder) -> Sequence[Value] | None:
         count = scalar(loop.steps, dtype)
     else:
         return None
-    return None if count is None else _as_for(loop, count, strides, out)
+    if count is None or any(limit.dtype != count.dtype for limit in at_most):
+        return None
+    for limit in at_most:
+        count = out.apply("min", count, limit)
+    return _as_for(loop, count, strides, out)
 
 
 def _as_for(loop: Op, count: Value, strides: dict[int, Value], out: Builder) -> list[Value]:

@@ -4,6 +4,7 @@ Folding, unrolling and vectorising all make such divisors, so this runs after th
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,12 @@ def _is_inexact_division(op: Op) -> bool:
     if op.name != "div" or op.output.kind not in "fc":
         return False
     number = uniform(op.inputs[1])
-    return number is None or op.output.kind == "c" or abs(np.frexp(float(number))[0]) != 0.5
+    return number is None or op.output.kind == "c" or not is_power_of_two(number)
+
+
+def is_power_of_two(number: Any) -> bool:
+    """Multiplying or dividing by one rounds nothing."""
+    return abs(np.frexp(float(number))[0]) == 0.5
 
 
 def _guard(op: Op, known: set[Value], out: Builder) -> Sequence[Value] | None:

@@ -162,7 +162,7 @@ def _identity(op: Op, out: Builder) -> Value | None:
             return out.expand(kept if number == (op.name == "and") else other, result.shape)
         # Adding 0.0 is no identity: it turns -0.0 into 0.0.
         is_zero = number == 0 and (result.kind != "f" or np.signbit(number) == (op.name == "add"))
-        if (op.name == "mul" and number == 1) or (op.name in ("add", "sub") and is_zero):
+        if (op.name == "mul" and number == 1) or (op.name in ("add", "sub", "or") and is_zero):
             return out.expand(kept, result.shape)
     return None
 

@@ -170,6 +170,11 @@ def is_simple(block: Block) -> bool:
     return all(op.name in PURE for op in block.ops)
 
 
+def is_transcendental(op: Op) -> bool:
+    """Whether each element costs a call of a mathematical function, or as much."""
+    return op.name in TRANSCENDENTAL or (op.name in ("abs", "sqrt", "div") and op.inputs[0].kind == "c")
+
+
 def use_counts(block: Block) -> Counter[Value]:
     """How often each value is used, at any depth."""
     counts = Counter(block.results)

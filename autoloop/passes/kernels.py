@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from autoloop.passes import products, reductions
 from autoloop.passes.builder import Builder, rewrite
 from autoloop.passes.cost import multiplications
-from autoloop.passes.ir import LOOPS, PURE, REDUCTIONS, SCATTERS, TRANSCENDENTAL, Block, Op, Value, walk
+from autoloop.passes.ir import LOOPS, PURE, REDUCTIONS, SCATTERS, Block, Op, Value, is_transcendental, walk
 from autoloop.passes.notes import Note
 from autoloop.passes.scatters import can_loop, scatter_loop
 
@@ -39,7 +39,7 @@ def fits_kernel(op: Op) -> bool:
         return all(value.kind != "?" for value in op.outputs)
     if op.name not in PURE or op.name == "sort":
         return False
-    if _elements(op) > (MAX_TRANSCENDENTAL_ELEMENTS if op.name in TRANSCENDENTAL else MAX_ELEMENTS):
+    if _elements(op) > (MAX_TRANSCENDENTAL_ELEMENTS if is_transcendental(op) else MAX_ELEMENTS):
         return False
     if op.name == "dot":
         limit = reductions.MAX_SINGLE_PRECISION_TERMS if products.reuses_nothing(op) else MAX_PRODUCT_MULTIPLICATIONS

@@ -8,6 +8,7 @@ import jax
 from jax.extend.core import ClosedJaxpr
 
 from autoloop.passes.batch_products import batch_products
+from autoloop.passes.bounds import split_checked_loops
 from autoloop.passes.counted import count_loops
 from autoloop.passes.dead_code import remove_dead_code
 from autoloop.passes.division import expose_divisors, hide_constant_divisors, keep_division
@@ -20,9 +21,14 @@ from autoloop.passes.in_place import update_in_place
 from autoloop.passes.ir import Block, Op, walk
 from autoloop.passes.kernels import form_kernels
 from autoloop.passes.library_products import separate_products
+from autoloop.passes.magnitudes import store_magnitudes
 from autoloop.passes.notes import Note
+from autoloop.passes.precompute import precompute
 from autoloop.passes.products import expand_products, form_products
 from autoloop.passes.reductions import stream_reductions
+from autoloop.passes.reshapes import carry_reshaped
+from autoloop.passes.rounding import keep_rounding
+from autoloop.passes.running_sums import loop_running_sums
 from autoloop.passes.scatters import use_slices
 from autoloop.passes.selects import use_selects
 from autoloop.passes.share import share
@@ -46,21 +52,26 @@ PASSES: dict[str, Callable[..., Any]] = {
     "hoist": hoist,
     "stack_outputs": stack_outputs,
     "slices": use_slices,
+    "reshapes": carry_reshaped,
     "counted": count_loops,
+    "bounds": split_checked_loops,
     "unroll": unroll,
     "selects": use_selects,
     "vectorise": vectorise,
     "batch_products": batch_products,
+    "precompute": precompute,
     "guards": guard_updates,
     "swaps": pair_swaps,
     "products": form_products,
     "short_products": expand_products,
+    "running_sums": loop_running_sums,
     "windows": trim_windows,
     "kernels": form_kernels,
     "strides": lengthen_steps,
     "reductions": stream_reductions,
     "library_products": separate_products,
     "threads": use_threads,
+    "magnitudes": store_magnitudes,
     "in_place": update_in_place,
 }
 
@@ -109,9 +120,11 @@ def optimise(closed: ClosedJaxpr, *, platform: str | None = None, notes: list[No
     with _precision(block):
         expose_divisors(block)
         run("slices")
+        run("reshapes")
         run.clean()
         run("hoist")
         run("counted")
+        run("bounds")
         run.clean()
         run("unroll", notes)
         run("selects", platform)
@@ -119,10 +132,13 @@ def optimise(closed: ClosedJaxpr, *, platform: str | None = None, notes: list[No
         run("hoist")
         run("vectorise", platform, notes)
         run("batch_products", platform)
+        run("precompute", platform)
+        run("dead_code")
         run("swaps")
         run("products")
         if platform == "cpu":
             run("short_products")
+            run("running_sums")
             run.clean()
             run("windows")
         run.clean()
@@ -133,11 +149,14 @@ def optimise(closed: ClosedJaxpr, *, platform: str | None = None, notes: list[No
         if platform == "cpu":
             run("kernels", notes)
             run("strides")
+            run.clean()
             run("hoist")
             run("reductions")
             run("library_products")
             run("threads")
+            run("magnitudes")
         keep_division(block)
+        keep_rounding(block)
         run("dead_code")
         run("in_place", platform)
         return to_jaxpr(block, closed.in_avals, closed.out_avals)

@@ -66,6 +66,18 @@ def stride(loop: Op, position: int) -> Value | None:
     return addition.inputs[1 - addition.inputs.index(param)]
 
 
+def _limits_if_positive(count: Value) -> list[Value]:
+    """Values that `count` does not exceed. Inside its loop it is positive, so a case that is not was not taken."""
+    if least := count.made_by("min"):
+        return [limit for value in least.inputs for limit in _limits_if_positive(value)]
+    if choice := count.made_by("max", "select_n"):
+        cases = choice.inputs[choice.name == "select_n" :]
+        positive = [case for case in cases if case.constant is None or case.constant > 0]
+        if len(positive) == 1:
+            return _limits_if_positive(positive[0])
+    return [count]
+
+
 class Ranges:
     """Answers hold wherever the value is in scope: a counter exists only while its loop runs."""
 
@@ -128,24 +140,16 @@ class Ranges:
         best = form.offset + sum(factor * self._interval(value)[factor > 0] for value, factor in form.terms.items())
         # A counter stays below its count, which may cancel other terms: in `range(i, n)` the index is `i + k`.
         for value, factor in form.terms.items():
-            if factor > 0 and len(form.terms) > 1 and (last := self._last(value)) is not None and last.terms:
-                return min(best, self._greatest(form.without(value) + last * factor))
+            if factor > 0 and len(form.terms) > 1 and (lasts := [last for last in self._lasts(value) if last.terms]):
+                return min(best, *(self._greatest(form.without(value) + last * factor) for last in lasts))
         return best
 
-    def _last(self, counter: Value) -> Affine | None:
-        """A bound on the counter of a `for` loop."""
+    def _lasts(self, counter: Value) -> list[Affine]:
+        """Bounds on the counter of a `for` loop."""
         loop = counter.binder
         if loop is None or loop.name != "for" or counter is not loop.body.params[-1]:
-            return None
-        count = loop.inputs[-1]
-        # Inside the loop the count is positive, so a case that is not positive was not the one taken.
-        while choice := count.made_by("max", "select_n"):
-            cases = choice.inputs[choice.name == "select_n" :]
-            positive = [case for case in cases if case.constant is None or case.constant > 0]
-            if len(positive) != 1:
-                break
-            count = positive[0]
-        return self.exact(count).shifted(-1)
+            return []
+        return [self.exact(limit).shifted(-1) for limit in _limits_if_positive(loop.inputs[-1])]
 
     def _interval(self, value: Value) -> tuple[int, int]:
         if value not in self._bounds:
@@ -158,8 +162,8 @@ class Ranges:
         return self._bounds[value]
 
     def _derive_interval(self, value: Value) -> tuple[int, int] | None:
-        if (last := self._last(value)) is not None:
-            return 0, max(self._greatest(last), 0)
+        if lasts := self._lasts(value):
+            return 0, max(min(map(self._greatest, lasts)), 0)
         loop = value.binder
         if loop and loop.name == "scan" and (position := loop.body.params.index(value)) < loop.carries:
             first, step = loop.inputs[position].constant, stride(loop, position)

@@ -7,7 +7,8 @@ body does.
 from collections.abc import Sequence
 
 from autoloop.passes.builder import Builder, rewrite
-from autoloop.passes.ir import Block, Op, Value
+from autoloop.passes.ir import LOOPS, Block, Op, Value
+from autoloop.passes.ranges import Ranges
 
 STEPS = 4
 MAX_OPERATIONS = 40  # In one step. More would lengthen compiling and gain little.
@@ -15,28 +16,23 @@ MIN_STEPS = 64
 
 
 def lengthen_steps(block: Block) -> None:
-    for op in block.ops:
-        for inner in op.blocks:
-            rewrite(inner, _lengthen) if op.kernel else lengthen_steps(inner)
+    def rule(op: Op, out: Builder) -> Sequence[Value] | None:
+        if not op.kernel:
+            return None
+        kernel = Block([], [op], list(op.outputs))
+        rewrite(kernel, _lengthen)
+        for each in kernel.ops:
+            each.kernel = each.name in LOOPS
+        out.ops.extend(kernel.ops)
+        return kernel.results
+
+    rewrite(block, rule, kernels=False)
 
 
 def _lengthen(loop: Op, out: Builder) -> Sequence[Value] | None:
-    if loop.name != "for" or (loop.steps is not None and loop.steps < MIN_STEPS) or not _is_small(loop.body):
+    if loop.name != "for" or not _is_small(loop.body) or Ranges().bounds(loop.inputs[-1])[1] < MIN_STEPS:
         return None
-    *inits, count = loop.inputs
-
-    def steps(inner: Builder, carries: list[Value], counter: Value) -> list[Value]:
-        first = inner.apply("mul", counter, STEPS)
-        for offset in range(STEPS):
-            carries = list(inner.inline(loop.body, [*carries, inner.apply("add", first, offset)]))
-        return carries
-
-    def remaining(inner: Builder, carries: list[Value], counter: Value) -> list[Value]:
-        return list(inner.inline(loop.body, [*carries, inner.apply("add", counter, done)]))
-
-    rounds = out.apply("div", count, STEPS)
-    done = out.apply("mul", rounds, STEPS)
-    return out.loop(out.apply("sub", count, done), out.loop(rounds, inits, steps, loop.source), remaining, loop.source)
+    return out.in_rounds(loop, STEPS)
 
 
 def _is_small(body: Block) -> bool:

@@ -31,22 +31,7 @@ def _pair(loop: Op, out: Builder) -> Sequence[Value] | None:
             partners[position], partners[source] = source, position
     if partners == sorted(partners) or sum(1 for _ in walk([loop])) > MAX_OPERATIONS:
         return None
-    return _pair_counted(loop, out) if loop.name == "for" else _pair_tested(loop, partners, out)
-
-
-def _pair_counted(loop: Op, out: Builder) -> list[Value]:
-    def two_steps(inner: Builder, carries: list[Value], counter: Value) -> list[Value]:
-        first = inner.apply("mul", counter, 2)
-        return inner.inline(loop.body, [*inner.inline(loop.body, [*carries, first]), inner.apply("add", first, 1)])
-
-    def last_step(inner: Builder, carries: list[Value], zero: Value) -> list[Value]:
-        return inner.inline(loop.body, [*carries, inner.apply("add", zero, inner.apply("sub", count, 1))])
-
-    *inits, count = loop.inputs
-    paired = out.loop(out.apply("div", count, 2), inits, two_steps, loop.source)
-    if loop.steps is None:
-        return out.loop(out.apply("rem", count, 2), paired, last_step, loop.source)
-    return last_step(out, paired, scalar(0, count.dtype)) if loop.steps % 2 else paired
+    return out.in_rounds(loop, 2) if loop.name == "for" else _pair_tested(loop, partners, out)
 
 
 def _pair_tested(loop: Op, partners: list[int], out: Builder) -> list[Value] | None:

@@ -12,7 +12,18 @@ import numpy as np
 from autoloop.passes.builder import Builder, identity, replaced, rewrite
 from autoloop.passes.fold import moved_axes, uniform
 from autoloop.passes.in_place import overwritten
-from autoloop.passes.ir import ELEMENTWISE, REDUCTIONS, Block, Op, Value, dependents, scalar
+from autoloop.passes.ir import (
+    ELEMENTWISE,
+    REDUCTIONS,
+    Block,
+    Op,
+    Value,
+    dependents,
+    is_transcendental,
+    scalar,
+    use_counts,
+    walk,
+)
 
 MIN_LENGTH = 192  # Of the masked axis.
 MIN_CHUNK, MAX_CHUNK = 48, 512
@@ -21,10 +32,14 @@ MAX_DEPTH = 30  # How far back a chunk is computed afresh; beyond that it is cut
 
 
 def trim_windows(block: Block) -> None:
-    rewrite(block, _trim)
+    # Costly work that several operations need is done once, whole.
+    uses = use_counts(block)
+    costly = dependents(block, [op.output for op in walk(block.ops) if is_transcendental(op) and op.output.shape])
+    shared = {value.op for value in costly if uses[value] > 1}
+    rewrite(block, lambda op, out: _trim(op, shared, out))
 
 
-def _trim(op: Op, out: Builder) -> Sequence[Value] | None:
+def _trim(op: Op, shared: set[Op | None], out: Builder) -> Sequence[Value] | None:
     if op.name not in REDUCTIONS or not out.depth:
         return None
     combine, source = REDUCTIONS[op.name], op.inputs[0]
@@ -41,7 +56,7 @@ def _trim(op: Op, out: Builder) -> Sequence[Value] | None:
         return None
     for axis in op.attrs["axes"]:
         if limits := _long_limits(mask, axis):
-            return [_in_chunks(op, axis, limits, scalar(padding, source.dtype), out)]
+            return [_in_chunks(op, axis, limits, scalar(padding, source.dtype), shared, out)]
     return None
 
 
@@ -90,7 +105,9 @@ def _limits(mask: Value, axis: int) -> list[tuple[str, Value]]:
     return [(test.name, bound)] if not bound.shape and bound.kind == "i" and bound.dtype.itemsize >= 4 else []
 
 
-def _in_chunks(op: Op, axis: int, limits: list[tuple[str, Value]], padding: Value, out: Builder) -> Value:
+def _in_chunks(
+    op: Op, axis: int, limits: list[tuple[str, Value]], padding: Value, shared: set[Op | None], out: Builder
+) -> Value:
     source, combine, dtype = op.inputs[0], REDUCTIONS[op.name], limits[0][1].dtype
     length = source.shape[axis]
     size = min(max(length // CHUNKS // 16 * 16, MIN_CHUNK), MAX_CHUNK)
@@ -108,7 +125,7 @@ def _in_chunks(op: Op, axis: int, limits: list[tuple[str, Value]], padding: Valu
     # A read may move into the loop only if its array has not been overwritten since.
     movable = {
         earlier for earlier in out.ops if earlier.name not in ("read", "gather") or earlier.inputs[0] not in gone
-    }
+    } - shared
 
     def step(inner: Builder, carries: list[Value], counter: Value) -> list[Value]:
         wanted = inner.apply("add", start, inner.apply("mul", counter, size))

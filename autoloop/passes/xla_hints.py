@@ -13,17 +13,18 @@ def one_kernel(function: Callable[[Sequence[Any]], Sequence[Any]], arrays: Seque
     """`function(arrays)`, as one piece of machine code where XLA's CPU runtime would dispatch each operation.
 
     The function may close over constants only. XLA aborts the process on a kernel with an unused parameter, and can
-    itself make one unused in two ways. It may optimise the last use away, so a fence inside uses them all. And it
-    copies constant arguments into the callee, so they pass a fence outside, along with a value it cannot fold.
+    itself make one unused in two ways. It may optimise the last use away, so a fence inside uses them all, and a token
+    that passes it is kept among the results by another. And it copies constant arguments into the callee, so they pass
+    a fence outside, along with that token, which it cannot fold.
     """
 
     def kernel(arrays: Sequence[Any]) -> Sequence[Any]:
-        return function(fence(arrays, "cpu") if arrays else ())
+        *arrays, token = fence(arrays, "cpu")
+        return [*function(arrays), token]
 
-    if arrays:
-        unknown = fence([lax.iota(np.int32, 2)], "cpu")  # A call is folded only if some operand is a constant.
-        arrays = fence([*arrays, *unknown], "cpu")[:-1]
-    return set_xla_metadata(jax.jit(kernel)(arrays), xla_cpu_small_call="true", inlineable="false")
+    token = fence([lax.iota(np.int32, 2)], "cpu")  # A call is folded only if some operand is a constant.
+    results = jax.jit(kernel)(fence([*arrays, *token], "cpu"))
+    return fence(set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false"), "cpu")[:-1]
 
 
 def fence(arrays: Sequence[Any], platform: str) -> Sequence[Any]:

@@ -193,8 +193,11 @@ def _assigned(value: Any, part: Array, subscript: Subscript) -> Padded:
 def _masked(source: Padded, subscript: Subscript) -> tuple[Padded, Mask]:
     """`source` with the masked axes made into one, and the items of it that the mask picks."""
     mask = subscript.arrays[0]
-    for axis in range(len(mask.extents)):
-        mask = windows.matched(mask, axis, source.extents[axis], IndexError, _MASK_LENGTH)
+    for axis, (own, target) in enumerate(zip(mask.extents, source.extents)):
+        mask = windows.matched(mask, axis, target, IndexError, _MASK_LENGTH)
+        if windows.start_together(own, target):
+            # With the mask's own length, all that one mask picks from several windows lines up without being moved.
+            mask, source = mask.with_extent(axis, own, mask.data), source.with_extent(axis, own, source.data)
     return source.flattened(0, len(mask.extents)), flat_mask(mask, subscript.origins)
 
 
@@ -245,11 +248,10 @@ def _checked(index: Raw, length: integers.Int, valid: Raw | None, axis: int, ori
     index, size = jnp.asarray(raws.cast(index, raws.index_dtype())), integers.raw(length)
     index = index if valid is None else jnp.where(valid, index, 0)
     if index.size:
-        least, most = index.min(), index.max()
-        failed = (least < -size) | (most >= size)
-        if valid is not None:
-            failed &= valid.any()
-        failures.check(failed, origins, IndexError, message, jnp.where(most >= size, most, least), size)
+        outside = (index < -size) | (index >= size)
+        outside = outside if valid is None else outside & valid
+        culprit = jnp.where(outside, index, np.iinfo(index.dtype).max).min()
+        failures.check(outside.any(), origins, IndexError, message, culprit, size)
     return jnp.where(index < 0, index + size, index)
 
 

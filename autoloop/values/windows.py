@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from autoloop.tracing import failures
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import NONE, Origins
 from autoloop.values import integers
@@ -93,7 +94,8 @@ class Mask(NamedTuple):
 
         def find() -> Raw:
             places = raws.iota(self.bound)
-            return jnp.zeros_like(places).at[jnp.where(self.bits, self.ranks(), self.bound)].set(places, mode="drop")
+            targets = jnp.where(self.bits, self.ranks(), self.bound)
+            return jnp.zeros_like(places).at[targets].set(places, mode="drop", wrap_negative_indices=False)
 
         return current().cached(("places", self.key), self.bits, find)
 
@@ -252,6 +254,12 @@ def matched(value: Padded, axis: int, target: Extent, kind: type[Exception], mes
     return value.moved(axis, target)
 
 
+def start_together(one: Extent, other: Extent) -> bool:
+    """Whether two extents would be the same if their lengths were."""
+    are_spans = isinstance(one, Span) and isinstance(other, Span)
+    return are_spans and one.bound == other.bound and integers.same(one.offset, other.offset)  # type: ignore[union-attr]
+
+
 def _with_ndim(value: Padded, ndim: int) -> Padded:
     extra = ndim - len(value.extents)
     return Padded(raws.reshape(value.data, (1,) * extra + value.data.shape), (full(1),) * extra + value.extents)
@@ -261,6 +269,11 @@ def is_one(extent: Extent) -> bool:
     return extent.is_full and extent.bound == 1
 
 
+def _hopes_for_same_length(one: Extent, other: Extent) -> bool:
+    """A window whose length happens to be one is broadcast, but that is too rare to slow every other run for."""
+    return failures.is_hopeful() and start_together(one, other) and not (one.is_full or other.is_full)
+
+
 def _common(extents: Sequence[Extent]) -> Extent:
     result, *others = [extent for extent in extents if not is_one(extent)] or extents
     for other in others:
@@ -268,7 +281,7 @@ def _common(extents: Sequence[Extent]) -> Extent:
             continue
         if other.is_full:
             result = other
-        elif not integers.same(other.length, result.length):
+        elif not (integers.same(other.length, result.length) or _hopes_for_same_length(other, result)):
             length = integers.select(integers.equal(result.length, 1), other.length, result.length)
             result = Span(0, length, max(result.bound, other.bound))
     return result
@@ -280,7 +293,7 @@ def _stretched(value: Padded, extents: tuple[Extent, ...], message: str) -> Raw:
         if is_one(source) or source.key == target.key:
             continue
         fits = integers.equal(source.length, target.length)
-        single = False if fits is True else integers.equal(source.length, 1)
+        single = False if fits is True or _hopes_for_same_length(source, target) else integers.equal(source.length, 1)
         raise_when(integers.negate(integers.either(fits, single)), ValueError, message, source.length, target.length)
         moved = value.moved(axis, target)
         if isinstance(single, Scalar):

@@ -68,6 +68,17 @@ def test_an_operand_that_xla_finds_unused():
     assert_one_kernel(Checked(program, floats(50), np.int64(9), np.int64(3)))
 
 
+def test_results_that_xla_finds_constant():
+    def program(x):
+        def step(state):
+            power, base, bits = state
+            return jax.lax.rem(power * base, 1), jax.lax.rem(base * base, 1), bits >> 1
+
+        return jax.lax.while_loop(lambda state: state[2] > 0, step, (np.int64(0), x, np.int64(1)))
+
+    Checked(program, np.int64(3))
+
+
 @pytest.mark.parametrize("others", [0, 1])
 def test_operands_that_xla_finds_constant(others):
     def program(x):

@@ -145,8 +145,6 @@ def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
     """`pow(base, exponent, modulus)`."""
     base, exponent, modulus = map(integers.as_index, (base, exponent, modulus))
     raise_when(integers.equal(modulus, 0), ValueError, "pow() 3rd argument cannot be 0")
-    if isinstance(modulus, int) and abs(modulus) == 1:
-        return 0
     data, times = _raw(base), _raw(exponent)
     if (negative := integers.less(exponent, 0)) is not False:
         inverts = integers.flag(negative)
