@@ -20,15 +20,17 @@ def program_bytes(fast, args):
 
 
 def compare(kernel, args, large_args, power):
-    fast = autojit(kernel)
-    ours, theirs, large = measure(fast, args, 9), measure(numba.njit(kernel), args, 9), measure(fast, large_args, 3)
+    fast, peer = autojit(kernel), numba.njit(kernel)
+    ours, theirs = measure(fast, args, 9), measure(peer, args, 9)
+    large, their_large = measure(fast, large_args, 3), measure(peer, large_args, 3)
     if not agree(ours.arrays, theirs.arrays):
         raise SystemExit(f"{kernel.__name__} gives another answer than Numba's")
     memory = program_bytes(fast, large_args) / program_bytes(fast, args)
     print(
         f"{kernel.__name__:18} {ours.best * 1e3:7.2f} ms, {theirs.best / ours.best:5.2f}x Numba; "
         f"first call {ours.first:.2f} s, Numba's {theirs.first:.2f} s; "
-        f"at 10x the size {large.best / ours.best:5.1f}x the time ({10**power}x the work), {memory:4.1f}x the memory",
+        f"at 10x the size {large.best / ours.best:5.1f}x the time "
+        f"(Numba {their_large.best / theirs.best:.1f}x, the work {10**power}x), {memory:4.1f}x the memory",
         flush=True,
     )
     return {"autoloop": ours[:2], "numba": theirs[:2]}

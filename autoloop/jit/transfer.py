@@ -17,6 +17,7 @@ import numpy as np
 
 LARGE_BYTES = 2**16
 _POOL_BYTES = 2**30
+_ALIGNMENT = 64
 _BYTES_PER_THREAD, _MOST_THREADS = 2**23, min(os.cpu_count() or 1, 4)
 
 
@@ -62,7 +63,7 @@ class _Pool:
 
     def give(self, arrays: list[jax.Array]) -> None:
         with self.lock:
-            self.spare += arrays
+            self.spare += [array for array in arrays if array.nbytes <= _POOL_BYTES]
             while len(self.spare) > 64 or sum(array.nbytes for array in self.spare) > _POOL_BYTES:
                 del self.spare[0]
 
@@ -77,9 +78,21 @@ def staged(value: np.ndarray, dtype: np.dtype) -> jax.Array:
     if array is None:
         if jax.default_backend() != "cpu":
             return jax.device_put(value.astype(dtype, copy=False))
+        if value.size * dtype.itemsize > _POOL_BYTES:
+            return jax.device_put(_aligned_copy(value, dtype), may_alias=True)
         array = _allocate(value.shape, dtype).block_until_ready()
     copy_into(np.asarray(_Memory(array)), value)
     return array
+
+
+def _aligned_copy(value: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """For an array too large to keep. NumPy's fresh memory is in huge pages, so it faults far less than JAX's."""
+    size = value.size * dtype.itemsize
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    copy = memory[start : start + size].view(dtype).reshape(value.shape)
+    copy_into(copy, value)
+    return copy
 
 
 def copy_into(target: np.ndarray, source: np.ndarray) -> None:

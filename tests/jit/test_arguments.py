@@ -12,6 +12,7 @@ import pytest
 import scipy.sparse
 
 from autoloop import AutoloopError, autojit
+from autoloop.jit import transfer
 from tests.oracle import assert_refused, assert_same, assert_staged
 
 
@@ -78,6 +79,15 @@ def test_array_that_overlaps_itself_is_refused_only_if_written():
     assert autojit(lambda a: a.sum())(square) == square.sum()
     with pytest.raises(AutoloopError, match="items overlap"):
         autojit(cumulate)(square)
+
+
+def test_array_too_large_for_the_pool_is_read_and_written(monkeypatch):
+    monkeypatch.setattr(transfer, "_POOL_BYTES", 2**17)
+    fast, x = autojit(cumulate), np.ones(2**15)
+    fast(x)
+    fast(y := np.full(2**15, 2.0))
+    assert x[-1] == 2**15 and y[-1] == 2**16
+    assert autojit(lambda a: a[::-1] + 1)(x)[0] == 2**15 + 1
 
 
 def test_failed_call_leaves_the_arguments_alone():
