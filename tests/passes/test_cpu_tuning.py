@@ -3,6 +3,7 @@ import pytest
 
 from autoloop import autojit, passes
 from tests.oracle import assert_same
+from tests.passes.programs import computations
 
 RNG = np.random.default_rng(0)
 
@@ -92,7 +93,8 @@ def test_magnitudes_are_computed_once():
 
     z = RNG.normal(size=500) + 1j * RNG.normal(size=500)
     assert_same(escape, z)
-    assert autojit(escape).lower(z).compile().as_text().count(" abs(") == 1
+    fusions = computations(autojit(escape).lower(z).compile().as_text())
+    assert sum(" abs(" in text for text in fusions.values()) == 1
 
 
 def shrink(x, tags):
