@@ -119,6 +119,10 @@ class Builder:
         numbers = (tuple(left_axes), tuple(right_axes)), ((), ())
         return self.make("dot", [left, right], shape, left.dtype, dimension_numbers=numbers, precision="highest")
 
+    def hide(self, value: Value) -> Value:
+        """The same value, which XLA's algebra cannot see into. Unlike a fence, it does not prevent fusion."""
+        return self.make("optimization_barrier", [value], value.shape, value.dtype)
+
     def fence(self, values: Sequence[Value], platform: str) -> Sequence[Value]:
         """The same values, all computed before any is used, and opaque to XLA's optimisations."""
         return self.push(Op("fence", list(values), [value.like() for value in values], {"platform": platform}))

@@ -19,7 +19,7 @@ def hide_constant_divisors(block: Block) -> None:
     def rule(op: Op, out: Builder) -> Sequence[Value] | None:
         if not _is_inexact_division(op) or uniform(op.inputs[1]) is None:
             return None
-        hidden = _hidden(out.expand(op.inputs[1], op.output.shape), out)
+        hidden = out.hide(out.expand(op.inputs[1], op.output.shape))
         return [out.remake(op, [op.inputs[0], hidden], op.output.shape)]
 
     rewrite(block, rule)
@@ -77,14 +77,10 @@ def _guard(op: Op, known: set[Value], out: Builder) -> Sequence[Value] | None:
     spread = dividend.made_by("broadcast")
     is_plain = dividend in known or (spread.inputs[0] if spread else dividend).size == 1
     if dividend.made_by("div"):
-        dividend = _hidden(dividend, out)  # Or `a / b / c` becomes `a / (b * c)`.
+        dividend = out.hide(dividend)  # Or `a / b / c` becomes `a / (b * c)`.
     if is_plain:
-        divisor = _hidden(out.expand(divisor, shape), out)
+        divisor = out.hide(out.expand(divisor, shape))
     else:
         # A barrier around a whole array can make XLA store it. This divisor differs only where the quotient is NaN.
         divisor = out.select(out.apply("ne", dividend, dividend), divisor, dividend)
     return [out.remake(op, [dividend, divisor], shape)]
-
-
-def _hidden(value: Value, out: Builder) -> Value:
-    return out.make("optimization_barrier", [value], value.shape, value.dtype)

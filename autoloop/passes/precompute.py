@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from autoloop.passes.builder import Builder, rewrite
 from autoloop.passes.cost import cost
 from autoloop.passes.dead_code import remove_dead_code
-from autoloop.passes.ir import Block, Op, Value, copy_op, dependents, is_simple, operands, substitute
-from autoloop.passes.vectorise import MAX_TEMPORARY_ELEMENTS, vectorise
+from autoloop.passes.ir import Block, Op, Value, copy_op, dependents, is_simple, substitute
+from autoloop.passes.vectorise import largest_temporary, vectorise
 
 MIN_STEPS = 1024
 MIN_CYCLES = 12  # Cheaper work is not worth storing and reading back.
@@ -26,7 +26,7 @@ def precompute(block: Block, platform: str) -> None:
 def _split(loop: Op, platform: str, out: Builder) -> Sequence[Value] | None:
     if loop.name != "for" or not is_simple(loop.body):
         return None
-    if not MIN_STEPS <= (loop.steps or 0) <= max(MAX_TEMPORARY_ELEMENTS, *(value.size for value in operands(loop))):
+    if not MIN_STEPS <= (loop.steps or 0) <= largest_temporary(loop):
         return None
     rest = copy_op(loop, {})
     flags = _flags(rest)

@@ -42,5 +42,5 @@ def _unmoved(value: Value) -> Value:
 def _hidden(value: Value, out: Builder) -> Value:
     """A barrier around a broadcast could make XLA store it, so it goes around the constant itself."""
     if value.op is None:
-        return out.make("optimization_barrier", [value], value.shape, value.dtype)
+        return out.hide(value)
     return out.remake(value.op, [_hidden(value.op.inputs[0], out)], value.shape)

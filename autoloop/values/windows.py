@@ -256,8 +256,9 @@ def matched(value: Padded, axis: int, target: Extent, kind: type[Exception], mes
 
 def start_together(one: Extent, other: Extent) -> bool:
     """Whether two extents would be the same if their lengths were."""
-    are_spans = isinstance(one, Span) and isinstance(other, Span)
-    return are_spans and one.bound == other.bound and integers.same(one.offset, other.offset)  # type: ignore[union-attr]
+    if not (isinstance(one, Span) and isinstance(other, Span)):
+        return False
+    return one.bound == other.bound and integers.same(one.offset, other.offset)
 
 
 def _with_ndim(value: Padded, ndim: int) -> Padded:

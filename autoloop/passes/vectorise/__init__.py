@@ -53,6 +53,10 @@ def vectorise(block: Block, platform: str, notes: list[Note]) -> None:
     rewrite(block, rule)
 
 
+def largest_temporary(loop: Op) -> int:
+    return max(MAX_TEMPORARY_ELEMENTS, *(value.size for value in operands(loop)))
+
+
 def _pays(loop: Op, trial: Block) -> bool:
     # A scatter is a serial loop on the CPU too, and needs its operands stored first.
     if any(op.name in SCATTERS for op in walk(trial.ops)) or has_narrow_window(loop):
@@ -80,7 +84,7 @@ def _vectorised(loop: Op, platform: str) -> Block | None:
     else:
         lanes = loop.steps
     trial = _in_blocks(loop, plan, lanes)
-    allowed = max(MAX_TEMPORARY_ELEMENTS, *(value.size for value in operands(loop)))
+    allowed = largest_temporary(loop)
     needed = max((value.size for op in walk(trial.ops) for value in op.outputs if op.name != "broadcast"), default=0)
     if needed <= allowed:
         return trial
