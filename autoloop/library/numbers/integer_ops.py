@@ -126,17 +126,12 @@ def _form(name: str, a: Form, b: Form) -> Form | None:
     return None
 
 
-def compare(name: str, a: Any, b: Any, kind: Kind) -> Any:
-    """`None` if an operand does not fit the index type."""
+def compare(name: str, a: Any, b: Any, kind: Kind) -> Scalar | bool | np.bool_:
     gap = integers.form(a).minus(integers.form(b))
-    least, most = limits_of(raws.index_dtype())
     decided = gap.lower() > 0 or gap.upper() < 0 or not gap.terms
-    fit = decided or all(least <= integers.lower(n) and integers.upper(n) <= most for n in (a, b))
-    if not fit and any(not isinstance(n, Scalar) or n.dtype.kind == "u" for n in (a, b)):
-        return None
 
     def compute() -> Raw:
-        return COMPARISONS[name](*(integers.raw(n if isinstance(n, Scalar) else int(n)) for n in (a, b)))
+        return _compare_exactly(name, a, b)
 
     result: Any
     if name not in ("eq", "ne"):
@@ -150,3 +145,18 @@ def compare(name: str, a: Any, b: Any, kind: Kind) -> Any:
         unequal = (gap.times(-1).shifted(1),) if gap.lower() == 0 else (gap.shifted(1),) if gap.upper() == 0 else ()
         result.implies = (unequal, (gap, gap.times(-1)))[:: 1 if name == "eq" else -1]
     return result if isinstance(result, Scalar) else constant(result, np.dtype(bool), kind)
+
+
+def _compare_exactly(name: str, a: Any, b: Any) -> Raw:
+    """Of any two integers: a constant may lie outside every dtype, and a uint64 outside the index type."""
+    test, index = COMPARISONS[name], raws.index_dtype()
+    unsigned = np.dtype(f"u{index.itemsize}")
+    dtype = unsigned if any(isinstance(n, Scalar) and n.dtype == unsigned for n in (a, b)) else index
+    least, most = limits_of(dtype)
+    if any(not isinstance(n, Scalar) and not least <= int(n) <= most for n in (a, b)):
+        return test(*(np.int32(0 if isinstance(n, Scalar) else 1 if int(n) > 0 else -1) for n in (a, b)))
+    result = test(*(raws.cast(n.raw, dtype) if isinstance(n, Scalar) else dtype.type(int(n)) for n in (a, b)))
+    for n, if_negative in (a, getattr(operator, name)(0, 1)), (b, getattr(operator, name)(1, 0)):
+        if dtype == unsigned and isinstance(n, Scalar) and n.letter == "i":
+            result = lax.select_n(_negative(n.raw), result, np.bool_(if_negative))
+    return result
