@@ -1,11 +1,10 @@
-"""Functions of NumPy and SciPy that JAX has under the same name. NumPy itself says which dtypes they return."""
+"""Functions of NumPy and SciPy that JAX has under the same name. `declared` says which dtypes they return."""
 
 from __future__ import annotations
 
 import functools
 import importlib
 import inspect
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from autoloop.library import known
-from autoloop.library.arrays import padded_systems, scipy_rules
+from autoloop.library.arrays import declared, padded_systems, scipy_rules
 from autoloop.library.table import binds, enter, implements, lacking, name_of
 from autoloop.tracing import failures
 from autoloop.tracing.signals import need_constant, reraise_swallowed
@@ -47,7 +46,6 @@ _FAILURES = {
 }
 _KEEP_INTEGERS = ("lu_solve", "polygamma")
 _TAKE_LISTS_OF_ARRAYS = ("block", "multi_dot", "cho_solve", "lu_solve")
-_PROBE_SIZE = 4096
 
 
 def _cholesky(a: Raw, *, upper: bool = False) -> Raw:
@@ -75,11 +73,11 @@ def load(module_name: str) -> None:
     ours, theirs = importlib.import_module(module_name), importlib.import_module(f"jax.{module_name}")
     for name in NAMES[module_name].split():
         function, twin = getattr(ours, name), _TWINS.get(f"{module_name}.{name}") or getattr(theirs, name)
-        implements(function)(functools.partial(_apply, name, function, twin))
+        implements(function)(functools.partial(_apply, module_name, name, function, twin))
     enter({getattr(ours, name): rule for name, rule in scipy_rules.RULES.get(module_name, {}).items()})
 
 
-def _apply(name: str, function: Any, twin: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _apply(module: str, name: str, function: Any, twin: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if kwargs.pop("out", None) is not None or any(kwargs[key] for key in kwargs if key.startswith("overwrite")):
         lacking(function, "with its result in place")
     if padded_systems.applies(function, args) and binds(rule := padded_systems.RULES[function], args, kwargs):
@@ -87,12 +85,14 @@ def _apply(name: str, function: Any, twin: Callable[..., Any], /, *args: Any, **
     origins, layout = origins_of(args, kwargs), "C" if common_layout(*args) == "C" else None
     plain_args = tuple(_bare(each, name) for each in args)
     plain_kwargs = {key: _bare(each, name) for key, each in kwargs.items()}
-    expected = _probe(function, plain_args, plain_kwargs)
+    arguments = declared.bind(function, plain_args, plain_kwargs)
+    declared.check_shapes(module, name, arguments)
+    working = declared.working_dtype(module, name, arguments)
     if _checks_finite(function, kwargs):
         for array in filter(lambda each: isinstance(each, Array), args):
             scipy_rules.require_finite(array)
-    if expected is not None and name not in _KEEP_INTEGERS:
-        plain_args = _widened(plain_args, jax.tree.leaves(expected)[0].dtype)
+    if name not in _KEEP_INTEGERS:
+        plain_args = _widened(plain_args, working)
     value = _run_twin(function, functools.partial(twin, *plain_args, **plain_kwargs), (args, kwargs))
     leaves, structure = jax.tree.flatten(value)
     if name == "lstsq":
@@ -101,14 +101,13 @@ def _apply(name: str, function: Any, twin: Callable[..., Any], /, *args: Any, **
         finite = [jnp.isfinite(each).all() for each in jax.tree.leaves(plain_args) if hasattr(each, "dtype")]
         failed = jnp.all(jnp.stack(finite)) & ~jnp.isfinite(leaves[0]).all()
         failures.check(failed, origins, np.linalg.LinAlgError, _FAILURES[name])
-    dtypes = [leaf.dtype if isinstance(leaf, jax.Array) else None for leaf in leaves]
-    if expected is not None and len(examples := jax.tree.leaves(expected)) == len(leaves):
-        structure, dtypes = jax.tree.structure(expected), [example.dtype for example in examples]
     made = [
-        result(raws.cast(leaf, dtype), Kind.NUMPY, origins, layout) if isinstance(leaf, jax.Array) else leaf
-        for leaf, dtype in zip(leaves, dtypes)
+        result(raws.cast(leaf, declared.result_dtype(name, working, leaf.dtype)), Kind.NUMPY, origins, layout)
+        if isinstance(leaf, jax.Array)
+        else leaf
+        for leaf in leaves
     ]
-    return jax.tree.unflatten(structure, made)
+    return declared.packed(module, jax.tree.unflatten(structure, made))
 
 
 def _checks_finite(function: Any, kwargs: dict[str, Any]) -> bool:
@@ -116,7 +115,6 @@ def _checks_finite(function: Any, kwargs: dict[str, Any]) -> bool:
 
 
 def _run_twin(function: Any, run: Callable[[], Any], given: Any) -> Any:
-    """NumPy took these arguments, so an error here is a limit of JAX."""
     try:
         return run()
     except Exception as error:
@@ -145,29 +143,6 @@ def _bare(value: Any, name: str) -> Any:
     if type(value) is list and name not in _TAKE_LISTS_OF_ARRAYS and not ("fft" in name and known.is_known(value)):
         return _bare(operands.as_array(value), name)
     return type(value)(_bare(each, name) for each in value) if type(value) in (list, tuple) else value
-
-
-def _probe(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """NumPy's result on harmless values, or `None`. Large arrays are shrunk, and then its errors mean nothing."""
-    arrays = [each for each in jax.tree.leaves((args, kwargs)) if isinstance(each, (jax.Array, np.ndarray))]
-    shrunk = any(each.size > _PROBE_SIZE for each in arrays)
-
-    def stand_in(value: Any) -> Any:
-        if not isinstance(value, jax.Array) and not (shrunk and isinstance(value, np.ndarray)):
-            return value
-        shape = tuple(min(size, 4) for size in value.shape) if shrunk else value.shape
-        data = np.eye(*shape[-2:]) if len(shape) > 1 else np.arange(1, np.prod(shape) + 1).reshape(shape)
-        data = np.broadcast_to(data, shape).astype(value.dtype)
-        return data.item() if not shape and jax.typeof(value).weak_type else data
-
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            probe_args, probe_kwargs = jax.tree.map(stand_in, (args, kwargs))
-            return jax.tree.map(np.asarray, function(*probe_args, **probe_kwargs))
-    except (ValueError, TypeError, IndexError):
-        if shrunk or any(isinstance(each, jax.Array) and not each.ndim for each in arrays):
-            return None
-        raise
 
 
 def _widened(args: Any, dtype: np.dtype) -> Any:
