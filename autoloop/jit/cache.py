@@ -12,7 +12,7 @@ from autoloop.jit.inputs import Walk, fingerprint
 from autoloop.jit.program import Program, Request, refusal_at, trace_program
 from autoloop.jit.roots import are_all_same, first_change
 from autoloop.jit.running import Runner
-from autoloop.staging.packing import ListFull
+from autoloop.staging.templates.packing import ListFull
 from autoloop.tracing.context import Decisions
 from autoloop.tracing.places import Place
 from autoloop.values.indexing import SLICE_LENGTH

@@ -12,9 +12,10 @@ from jax.extend.core import Primitive, set_current_trace, take_current_trace
 
 from autoloop.jit.inputs import SMALL_INT, Spec, Walk, fingerprint
 from autoloop.library import border
-from autoloop.staging import lists, objects
-from autoloop.staging.hidden_state import Opaque
-from autoloop.staging.objects import Namespace, Pin, Shape
+from autoloop.staging.containers import lists
+from autoloop.staging.state import objects
+from autoloop.staging.state.hidden_state import Opaque
+from autoloop.staging.state.objects import Namespace, Pin, Shape
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA, NONE, Input, Origins
 from autoloop.values import raw as raws

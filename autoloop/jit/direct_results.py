@@ -9,13 +9,13 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from autoloop.jit import transfer
+from autoloop.backends.xla import transfer
 from autoloop.jit.copies import Copy
 from autoloop.jit.outside import Outside
 from autoloop.jit.results import Results
-from autoloop.staging import objects
-from autoloop.staging.export import Plan, Run
-from autoloop.staging.objects import UNBOUND, Namespace
+from autoloop.staging.state import objects
+from autoloop.staging.state.objects import UNBOUND, Namespace
+from autoloop.staging.templates.export import Plan, Run
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import Restart, refuse
 from autoloop.values import raw as raws

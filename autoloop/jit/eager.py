@@ -14,7 +14,7 @@ from autoloop import operators
 from autoloop.errors import AutoloopError
 from autoloop.jit.program import innermost
 from autoloop.source import JAX_PACKAGES, is_user_code
-from autoloop.staging import objects
+from autoloop.staging.state import objects
 
 _KEEP_BOXES = (enumerate, iter, len, list, next, reversed, tuple, zip, dict, functools.partial, super)
 

@@ -22,8 +22,8 @@ from autoloop.jit.options import Dialect, Options, positional_names, static_keys
 from autoloop.jit.program import Request, last_line, refusal_at
 from autoloop.jit.running import HopeFailed, Runner
 from autoloop.jit.stages import Lowered
-from autoloop.staging import effects
-from autoloop.staging.packing import ListFull
+from autoloop.staging.control import effects
+from autoloop.staging.templates.packing import ListFull
 from autoloop.tracing import limits
 from autoloop.values.traced import Traced
 

@@ -11,8 +11,8 @@ import jax
 import numpy as np
 
 from autoloop.source import is_user_code
-from autoloop.staging import hidden_state, objects
-from autoloop.staging.objects import Pin
+from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.state.objects import Pin
 from autoloop.tracing import limits
 from autoloop.values import raw as raws
 from autoloop.values.array import layout_of

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 
 from autoloop import passes
+from autoloop.backends.xla import pipeline
 from autoloop.jit.function import compiled_form
 from autoloop.tracing.context import Note, Reason
 
@@ -26,7 +27,7 @@ def inspect_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     program = runner.program
     changes: list[passes.Note] = []
     with runner.precision():
-        passes.optimise(program.jaxpr, platform=jax.default_backend(), notes=changes)
+        pipeline.optimise(program.jaxpr, platform=jax.default_backend(), notes=changes)
     rewritten = defaultdict(set)
     for name, scope in changes:
         rewritten[scope.rpartition("/")[2]].add(name)

@@ -13,9 +13,9 @@ from autoloop.jit import roots
 from autoloop.jit.copies import Copier, Copy
 from autoloop.jit.inputs import Spec, Walk
 from autoloop.jit.unconverted import Unconverted, is_user_module
-from autoloop.staging import hidden_state, objects
-from autoloop.staging.hidden_state import Opaque
-from autoloop.staging.objects import UNBOUND, Namespace
+from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.state.hidden_state import Opaque
+from autoloop.staging.state.objects import UNBOUND, Namespace
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import Restart
 from autoloop.values.traced import Kind

@@ -20,8 +20,8 @@ from autoloop.jit.outside import Outside
 from autoloop.jit.roots import Root
 from autoloop.jit.transformed_results import TransformedResults
 from autoloop.source import room_for_frames
-from autoloop.staging import blocks
-from autoloop.staging.export import Plan, Run
+from autoloop.staging.control import blocks
+from autoloop.staging.templates.export import Plan, Run
 from autoloop.tracing import failures
 from autoloop.tracing.context import Decisions, Note, Reason, Trace, active
 from autoloop.tracing.failures import Failure

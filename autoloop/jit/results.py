@@ -8,9 +8,9 @@ from typing import Any
 
 from autoloop.jit.copies import Copy, is_argument
 from autoloop.jit.outside import Outside
-from autoloop.staging import hidden_state, objects
-from autoloop.staging.export import Exporter, Plan, Run
-from autoloop.staging.objects import Namespace
+from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.state.objects import Namespace
+from autoloop.staging.templates.export import Exporter, Plan, Run
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import refuse
 from autoloop.values.array import Array, dispute

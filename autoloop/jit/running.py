@@ -10,15 +10,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from autoloop.jit import transfer
+from autoloop.backends.xla import transfer
 from autoloop.jit.inputs import Walk
 from autoloop.jit.outside import CALL_TOKEN
 from autoloop.jit.program import Program, refusal_at
-from autoloop.primitives import call_program, raise_if
-from autoloop.staging import effects
-from autoloop.staging.export import Run
+from autoloop.staging.control import effects
+from autoloop.staging.templates.export import Run
 from autoloop.tracing import failures
 from autoloop.tracing.places import Place
+from autoloop.transforms import call_program, raise_if
 
 
 class HopeFailed(Exception):

@@ -7,12 +7,14 @@ from typing import Any
 import jax.numpy as jnp
 
 from autoloop.jit.results import Results
-from autoloop.staging import branches, lists, objects
-from autoloop.staging.choice import Choice
-from autoloop.staging.export import Plan
-from autoloop.staging.rows import has_rows
-from autoloop.staging.steps import Range
-from autoloop.staging.text import Text
+from autoloop.staging.containers import lists
+from autoloop.staging.control import branches
+from autoloop.staging.control.steps import Range
+from autoloop.staging.state import objects
+from autoloop.staging.templates.choice import Choice
+from autoloop.staging.templates.export import Plan
+from autoloop.staging.templates.rows import has_rows
+from autoloop.staging.templates.text import Text
 from autoloop.tracing import failures
 from autoloop.tracing.signals import need_constant
 from autoloop.values import integers, operands

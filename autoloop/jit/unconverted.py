@@ -11,8 +11,8 @@ from autoloop.jit.inputs import Walk, fingerprint
 from autoloop.jit.roots import Root
 from autoloop.library.python.user_code import is_generated
 from autoloop.source import is_user_code
-from autoloop.staging import hidden_state, objects
-from autoloop.staging.objects import UNBOUND, Namespace
+from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.state.objects import UNBOUND, Namespace
 from autoloop.tracing.signals import Restart, refuse
 
 _ALWAYS_CONVERTED = frozenset({

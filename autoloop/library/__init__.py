@@ -21,7 +21,8 @@ from autoloop.library.python import (
     text,
     user_code,
 )
-from autoloop.staging import branches, iteration, lists
+from autoloop.staging.containers import lists
+from autoloop.staging.control import branches, iteration
 from autoloop.values.traced import Traced
 
 __all__ = ["OPERATORS", "algorithms", "conversions", "math_module", "products", "selection"]

@@ -15,9 +15,9 @@ from autoloop.library.arrays import ufuncs
 from autoloop.library.numbers import elementwise, python_numbers
 from autoloop.library.numbers.python_numbers import python_operator
 from autoloop.library.python import text
-from autoloop.staging import branches
-from autoloop.staging.choice import Choice
-from autoloop.staging.text import Text
+from autoloop.staging.control import branches
+from autoloop.staging.templates.choice import Choice
+from autoloop.staging.templates.text import Text
 from autoloop.tracing import places
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import refuse

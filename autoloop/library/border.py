@@ -15,9 +15,11 @@ from jax.experimental import io_callback
 from autoloop.library.arrays import jax_windows
 from autoloop.library.callbacks import run_apart
 from autoloop.source import is_user_code
-from autoloop.staging import branches, effects, lists, objects
-from autoloop.staging.choice import Choice
-from autoloop.staging.rows import has_rows
+from autoloop.staging.containers import lists
+from autoloop.staging.control import branches, effects
+from autoloop.staging.state import objects
+from autoloop.staging.templates.choice import Choice
+from autoloop.staging.templates.rows import has_rows
 from autoloop.tracing import failures
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA, NONE, Origins

@@ -9,14 +9,14 @@ import jax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from autoloop import passes
-from autoloop.primitives import call_program
-from autoloop.primitives.derived import closure_free
-from autoloop.staging import blocks, effects
-from autoloop.staging.journal import Journal
+from autoloop.staging.control import blocks, effects
+from autoloop.staging.control.journal import Journal
 from autoloop.tracing import places
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA
 from autoloop.tracing.signals import refuse
+from autoloop.transforms import call_program
+from autoloop.transforms.derived import closure_free
 
 
 def call_traced(program: ClosedJaxpr) -> list[Any]:

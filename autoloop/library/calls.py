@@ -14,8 +14,9 @@ from autoloop.library import border, foreign
 from autoloop.library.python import attributes, comparisons, items, owned_items, user_code
 from autoloop.library.table import RULES, Rule, rule_for
 from autoloop.source import JAX_PACKAGES, package_of
-from autoloop.staging import branches, hidden_state, objects
-from autoloop.staging.choice import Choice
+from autoloop.staging.control import branches
+from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.templates.choice import Choice
 from autoloop.tracing.context import current
 from autoloop.values.traced import Traced
 

@@ -18,10 +18,12 @@ from autoloop.library.purity import check_repeatable
 from autoloop.library.python import attributes, containers, text
 from autoloop.library.table import Rule, call, lacking, name_of, rule_for
 from autoloop.source import is_user_code
-from autoloop.staging import branches, hidden_state, lists, objects
-from autoloop.staging.choice import Choice
-from autoloop.staging.rows import has_rows
-from autoloop.staging.steps import Lazy, require_all_keys
+from autoloop.staging.containers import lists
+from autoloop.staging.control import branches
+from autoloop.staging.control.steps import Lazy, require_all_keys
+from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.templates.choice import Choice
+from autoloop.staging.templates.rows import has_rows
 from autoloop.tracing.origins import DATA
 from autoloop.tracing.signals import need_constant
 from autoloop.values.array import Array

@@ -10,8 +10,8 @@ import jax
 import numpy as np
 
 from autoloop.library.table import name_of
-from autoloop.staging import hidden_state, objects
-from autoloop.staging.rows import Rows
+from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.templates.rows import Rows
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import NONE
 from autoloop.tracing.signals import refuse

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from autoloop.library.table import name_of
-from autoloop.staging import hidden_state
-from autoloop.staging.steps import Lazy
+from autoloop.staging.control.steps import Lazy
+from autoloop.staging.state import hidden_state
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import refuse
 

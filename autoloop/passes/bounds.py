@@ -9,13 +9,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from autoloop.passes.builder import Builder, rewrite
+from autoloop.ir import PURE, Block, Op, Value, copy_op, defined, free_values, scalar, substitute, walk
+from autoloop.ir.builder import Builder, rewrite
+from autoloop.ir.ranges import MAX_DEPTH, Ranges, limits, stride
 from autoloop.passes.counted import as_counted
 from autoloop.passes.dead_code import remove_dead_code
 from autoloop.passes.fold import fold
 from autoloop.passes.forward import forward
-from autoloop.passes.ir import PURE, Block, Op, Value, copy_op, defined, free_values, scalar, substitute, walk
-from autoloop.passes.ranges import MAX_DEPTH, Ranges, limits, stride
 
 MAX_OPERATIONS = 400  # In a body that is to be compiled twice.
 MAX_STRIDE = 1 << 20
@@ -93,7 +93,7 @@ def _drop_checks(loop: Op, out: Builder) -> list[Value]:
         least, most = _allowed(index)
         first = out.apply("min", out.apply("max", index.first, least), most)
         mapping[index.value] = inner.apply("add", first, inner.apply("mul", taken, index.step))
-        mapping |= {test.output: scalar(test.inputs[1].constant > 0, bool) for test in index.tests}
+        mapping |= {test.output: scalar(test.right.constant > 0, bool) for test in index.tests}
         run = scalar(limits(counter.dtype)[1], counter.dtype)
         if index.step:
             room = out.apply("sub", most, first) if index.step > 0 else out.apply("sub", first, least)
@@ -111,9 +111,9 @@ def _checked_indices(loop: Op, counter: Value, start: Value, out: Builder) -> li
     sizes = _indexed_sizes(ops)
     found: dict[Value, _Index] = {}
     for test in ops:
-        if test.name != "lt" or (value := test.inputs[0]) not in sizes or value.dtype != counter.dtype:
+        if test.name != "lt" or (value := test.left) not in sizes or value.dtype != counter.dtype:
             continue
-        if not any(test.inputs[1].constant in (-size, 0, size) for size in sizes[value]):
+        if not any(test.right.constant in (-size, 0, size) for size in sizes[value]):
             continue
         form = ranges.form(value)
         step, fixed = form.terms.get(counter, 0), form.without(counter)
@@ -130,14 +130,14 @@ def _indexed_sizes(ops: list[Op]) -> dict[Value, set[int]]:
     sizes = defaultdict(set)
     for op in ops:
         if op.name in ("read", "write"):
-            for start, size in zip(op.inputs[1 + (op.name == "write") :], op.inputs[0].shape):
-                for value in [start, *(wrap.inputs[1:] if (wrap := start.made_by("select_n")) else ())]:
+            for start, size in zip(op.starts, op.array.shape):
+                for value in [start, *(wrap.cases if (wrap := start.made_by("select_n")) else ())]:
                     sizes[value].add(size)
     return sizes
 
 
 def _allowed(index: _Index) -> tuple[int, int]:
     """The values that pass the tests. Where none limits them, they are kept clear of overflow."""
-    bounds = [int(test.inputs[1].constant) for test in index.tests]
+    bounds = [int(test.right.constant) for test in index.tests]
     far = limits(index.value.dtype)[1] // 4
     return max((n for n in bounds if n <= 0), default=-far), min((n - 1 for n in bounds if n > 0), default=far)

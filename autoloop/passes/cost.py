@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable
 
-from autoloop.passes.ir import CUMULATIVE, LOOPS, SCATTERS, Op, is_transcendental
-from autoloop.passes.ranges import Ranges
+from autoloop.ir import CUMULATIVE, LOOPS, SCATTERS, Op, is_transcendental
+from autoloop.ir.ranges import Ranges
 
 VECTOR_LANES = 4
 VECTOR_SETUP = 8  # Elements' worth of time that an array operation takes to start.
@@ -24,7 +24,7 @@ def cost(ops: Iterable[Op]) -> float:
 
 def multiplications(dot: Op) -> int:
     (contracted, _), _ = dot.attrs["dimension_numbers"]
-    return dot.output.size * math.prod(dot.inputs[0].shape[axis] for axis in contracted)
+    return dot.output.size * math.prod(dot.left.shape[axis] for axis in contracted)
 
 
 def _cost(op: Op) -> float:
@@ -61,4 +61,4 @@ def _vectorised(size: int) -> float:
 def _steps(loop: Op) -> float:
     if loop.steps is not None:
         return loop.steps
-    return Ranges().bounds(loop.inputs[-1])[1] / 2 if loop.name == "for" else UNKNOWN_STEPS
+    return Ranges().bounds(loop.count)[1] / 2 if loop.name == "for" else UNKNOWN_STEPS

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autoloop.passes.builder import Builder, rewrite
-from autoloop.passes.ir import Block, Op, Value, defined, dependents, scalar, substitute
-from autoloop.passes.ranges import Ranges, limits, stride
+from autoloop.ir import Block, Op, Value, defined, dependents, scalar, substitute
+from autoloop.ir.builder import Builder, rewrite
+from autoloop.ir.ranges import Ranges, limits, stride
 
 
 def count_loops(block: Block) -> None:
@@ -59,7 +59,7 @@ def _as_for(loop: Op, count: Value, strides: dict[int, Value], out: Builder) -> 
         return results
 
     kept = [position for position in range(len(loop.outputs)) if position not in strides]
-    inits = loop.inputs[: loop.carries] + [out.full(ys.shape, 0, ys.dtype) for ys in loop.outputs[loop.carries :]]
+    inits = loop.inits + [out.full(ys.shape, 0, ys.dtype) for ys in loop.outputs[loop.carries :]]
     finals = dict(zip(kept, out.loop(count, [inits[position] for position in kept], step, loop.source)))
     return [finals.get(position) or after(out, position, count) for position in range(len(loop.outputs))]
 

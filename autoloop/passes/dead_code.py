@@ -1,6 +1,6 @@
 """Remove what no result needs: operations, carries, stacked inputs and outputs, and outputs of conditionals."""
 
-from autoloop.passes.ir import Block, Op, Value, has_effects, keep_carries, walk
+from autoloop.ir import Block, Op, Value, has_effects, keep_carries, walk
 
 
 def remove_dead_code(block: Block, *, effects: bool = True) -> set[Value]:

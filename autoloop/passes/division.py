@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from autoloop.passes.builder import Builder, rewrite
+from autoloop.ir import Block, Op, Value
+from autoloop.ir.builder import Builder, rewrite
 from autoloop.passes.fold import uniform
-from autoloop.passes.ir import Block, Op, Value
 
 
 def hide_constant_divisors(block: Block) -> None:
     """The part that suits a program that may yet be differentiated."""
 
     def rule(op: Op, out: Builder) -> Sequence[Value] | None:
-        if not _is_inexact_division(op) or uniform(op.inputs[1]) is None:
+        if not _is_inexact_division(op) or uniform(op.right) is None:
             return None
-        hidden = out.hide(out.expand(op.inputs[1], op.output.shape))
-        return [out.remake(op, [op.inputs[0], hidden], op.output.shape)]
+        hidden = out.hide(out.expand(op.right, op.output.shape))
+        return [out.remake(op, [op.left, hidden], op.output.shape)]
 
     rewrite(block, rule)
 
@@ -31,15 +31,15 @@ def expose_divisors(block: Block) -> None:
     def rule(op: Op, out: Builder) -> Sequence[Value] | None:
         if op.name != "div" or op.output.kind not in "fc":
             return None
-        spread = op.inputs[1].made_by("broadcast")
-        divisor = spread.inputs[0] if spread else op.inputs[1]
+        spread = op.right.made_by("broadcast")
+        divisor = spread.operand if spread else op.right
         barrier = divisor.made_by("optimization_barrier")
         if barrier is None or len(barrier.inputs) > 1:
             return None
         divisor = (
             out.broadcast(barrier.inputs[0], spread.output.shape, spread.attrs["axes"]) if spread else barrier.inputs[0]
         )
-        return [out.remake(op, [op.inputs[0], divisor], op.output.shape)]
+        return [out.remake(op, [op.left, divisor], op.output.shape)]
 
     rewrite(block, rule)
 
@@ -61,7 +61,7 @@ def keep_division(block: Block) -> None:
 def _is_inexact_division(op: Op) -> bool:
     if op.name != "div" or op.output.kind not in "fc":
         return False
-    number = uniform(op.inputs[1])
+    number = uniform(op.right)
     return number is None or op.output.kind == "c" or not is_power_of_two(number)
 
 
@@ -75,7 +75,7 @@ def _guard(op: Op, known: set[Value], out: Builder) -> Sequence[Value] | None:
         return None
     (dividend, divisor), shape = op.inputs, op.output.shape
     spread = dividend.made_by("broadcast")
-    is_plain = dividend in known or (spread.inputs[0] if spread else dividend).size == 1
+    is_plain = dividend in known or (spread.operand if spread else dividend).size == 1
     if dividend.made_by("div"):
         dividend = out.hide(dividend)  # Or `a / b / c` becomes `a / (b * c)`.
     if is_plain:

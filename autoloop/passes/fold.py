@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from autoloop.passes.builder import Builder, replaced, rewrite
-from autoloop.passes.ir import COMPARISONS, ELEMENTWISE, LOOPS, REDUCTIONS, Block, Op, Value, scalar, use_counts
-from autoloop.passes.ranges import Ranges, limits
+from autoloop.ir import COMPARISONS, ELEMENTWISE, LOOPS, REDUCTIONS, Block, Op, Value, scalar, use_counts
+from autoloop.ir.builder import Builder, replaced, rewrite
+from autoloop.ir.ranges import Ranges, limits
 
 # Only operations on which NumPy and XLA agree to the bit.
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
@@ -41,7 +41,7 @@ class _Folder:
         if op.name == "cond" and (which := op.inputs[0].constant) is not None:
             return out.inline(op.blocks[min(max(int(which), 0), len(op.blocks) - 1)])
         if op.name in LOOPS and op.steps == 0 and len(op.outputs) == op.carries:
-            return op.inputs[: op.carries]
+            return op.inits
         if op.name in ELEMENTWISE:
             value = _evaluate(op, out) or _identity(op, out) or self.by_range(op)
             value = value or _sink_broadcast(op, out) or _sink_reshape(op, out) or _sink_transpose(op, out)
@@ -80,7 +80,7 @@ class _Folder:
         if (number := uniform(array)) is not None:
             return out.full(shape, number, array.dtype)
         if (write := array.made_by("write")) and self.same_place(write, starts, shape):
-            return write.inputs[1]
+            return write.update
         fixed = all(start.constant is not None for start in starts)
         # The index of a scatter or gather is put together from scalars.
         if fixed and (joined := array.made_by("concatenate")):
@@ -101,7 +101,7 @@ class _Folder:
             return update
         if update.size == 0:
             return array
-        if (read := update.made_by("read")) and read.inputs[0] is array and self.ranges.same(read.inputs[1:], starts):
+        if (read := update.made_by("read")) and read.array is array and self.ranges.same(read.starts, starts):
             return array
         # If something else reads the earlier write, dropping it here would leave two versions of the array alive.
         if (
@@ -113,7 +113,7 @@ class _Folder:
         return None
 
     def same_place(self, write: Op, starts: Sequence[Value], shape: tuple[int, ...]) -> bool:
-        return write.inputs[1].shape == shape and self.ranges.same(write.inputs[2:], starts)
+        return write.update.shape == shape and self.ranges.same(write.starts, starts)
 
 
 def _evaluate(op: Op, out: Builder) -> Value | None:
@@ -172,18 +172,18 @@ def _masked_product(op: Op, out: Builder) -> Value | None:
     masks, factors = [], []
     for value in op.inputs:
         spread = value.made_by("broadcast")
-        choice = (spread.inputs[0] if spread else value).made_by("select_n")
-        zero = uniform(choice.inputs[1]) if choice else None
-        if not choice or choice.inputs[0].kind != "b" or zero is None or zero.tobytes().strip(b"\0"):
+        choice = (spread.operand if spread else value).made_by("select_n")
+        zero = uniform(choice.cases[0]) if choice else None
+        if not choice or choice.which.kind != "b" or zero is None or zero.tobytes().strip(b"\0"):
             return None
         if not value.shape or value.shape != op.output.shape:
             return None
         axes = spread.attrs["axes"] if spread else range(value.ndim)
-        mask, mask_axes = choice.inputs[0], [*axes][: choice.inputs[0].ndim]
+        mask, mask_axes = choice.which, [*axes][: choice.which.ndim]
         if repeat := mask.made_by("broadcast"):
-            mask, mask_axes = repeat.inputs[0], [axes[axis] for axis in repeat.attrs["axes"]]
+            mask, mask_axes = repeat.operand, [axes[axis] for axis in repeat.attrs["axes"]]
         masks.append((mask, mask_axes))
-        factors.append((choice.inputs[2], axes))
+        factors.append((choice.cases[1], axes))
     if masks[0] != masks[1]:
         return None
     shape = op.output.shape
@@ -200,7 +200,7 @@ def _select(op: Op, out: Builder) -> Value | None:
     if which.kind != "b":
         return None
     if negation := which.made_by("not"):
-        return out.select(negation.inputs[0], cases[1], cases[0])
+        return out.select(negation.operand, cases[1], cases[0])
     for position, case in enumerate(cases):
         if (inner := case.made_by("select_n")) and inner.inputs[0] is which:
             cases[position] = inner.inputs[1 + position]
@@ -228,7 +228,7 @@ def _sink_broadcast(op: Op, out: Builder) -> Value | None:
     for value, spread in spreads.items():
         if spread is None:
             return None
-        places[value] = [axis for axis, size in zip(spread.attrs["axes"], spread.inputs[0].shape) if size != 1]
+        places[value] = [axis for axis, size in zip(spread.attrs["axes"], spread.operand.shape) if size != 1]
     axes = sorted(set().union(*places.values()))
     small = [shape[axis] for axis in axes]
     if math.prod(small) >= op.output.size:
@@ -277,7 +277,7 @@ def _untransposed_dot(op: Op, out: Builder) -> Value | None:
         if value.ndim == 2 and len(contracted[side]) == 1 and not batch[side] and (move := value.made_by("transpose")):
             numbers = tuple(replaced(contracted, side, (1 - contracted[side][0],))), batch
             attrs = op.attrs | {"dimension_numbers": numbers}
-            inputs = replaced(op.inputs, side, move.inputs[0])
+            inputs = replaced(op.inputs, side, move.operand)
             return out.push(Op("dot", inputs, [op.output.like()], attrs, (), op.primitive, op.source))[0]
     return None
 

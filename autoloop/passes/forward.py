@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from autoloop.passes.builder import Builder, rewrite
-from autoloop.passes.ir import LOOPS, Block, Op, Value, keep_carries, substitute
+from autoloop.ir import LOOPS, Block, Op, Value, keep_carries, substitute
+from autoloop.ir.builder import Builder, rewrite
 
 
 def forward(block: Block) -> None:

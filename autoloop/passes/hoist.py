@@ -1,7 +1,7 @@
 """Move work that is the same in every step out of its loop."""
 
-from autoloop.passes.builder import Builder, rewrite
-from autoloop.passes.ir import ELEMENTWISE, LOOPS, MOVES, PURE, Block, Op, Value, copy_op, defined, substitute
+from autoloop.ir import ELEMENTWISE, LOOPS, MOVES, PURE, Block, Op, Value, copy_op, defined, substitute
+from autoloop.ir.builder import Builder, rewrite
 
 # The most work to do ahead of a loop that may not run at all. An outermost loop is reached once, so there it may be
 # anything that takes time linear in its data.

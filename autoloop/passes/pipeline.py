@@ -1,4 +1,4 @@
-"""The order of the passes."""
+"""The passes that serve every back end, and the stretches of their order that all share."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -7,40 +7,28 @@ from typing import Any
 import jax
 from jax.extend.core import ClosedJaxpr
 
-from autoloop.passes.batch_products import batch_products
+from autoloop.ir import Block, Op, walk
+from autoloop.ir.reader import from_jaxpr
+from autoloop.ir.writer import to_jaxpr
+from autoloop.passes.arrays.batch_products import batch_products
+from autoloop.passes.arrays.products import expand_products, form_products
+from autoloop.passes.arrays.vectorise import vectorise
 from autoloop.passes.bounds import split_checked_loops
 from autoloop.passes.counted import count_loops
 from autoloop.passes.dead_code import remove_dead_code
-from autoloop.passes.division import expose_divisors, hide_constant_divisors, keep_division
+from autoloop.passes.division import expose_divisors, hide_constant_divisors
 from autoloop.passes.fold import fold
 from autoloop.passes.forward import forward
-from autoloop.passes.from_jaxpr import from_jaxpr
-from autoloop.passes.guards import guard_updates
 from autoloop.passes.hoist import hoist
-from autoloop.passes.in_place import update_in_place
-from autoloop.passes.ir import Block, Op, walk
-from autoloop.passes.kernels import form_kernels
-from autoloop.passes.library_products import separate_products
-from autoloop.passes.magnitudes import store_magnitudes
 from autoloop.passes.notes import Note
-from autoloop.passes.precompute import precompute
-from autoloop.passes.products import expand_products, form_products
-from autoloop.passes.reductions import stream_reductions
 from autoloop.passes.reshapes import carry_reshaped
-from autoloop.passes.rounding import keep_rounding
-from autoloop.passes.running_sums import loop_running_sums
 from autoloop.passes.scatters import use_slices
 from autoloop.passes.selects import use_selects
 from autoloop.passes.share import share
 from autoloop.passes.stack_outputs import stack_outputs
-from autoloop.passes.strides import lengthen_steps
 from autoloop.passes.swaps import pair_swaps
 from autoloop.passes.switches import skipped
-from autoloop.passes.threads import use_threads
-from autoloop.passes.to_jaxpr import to_jaxpr
 from autoloop.passes.unroll import unroll
-from autoloop.passes.vectorise import vectorise
-from autoloop.passes.windows import trim_windows
 
 MAX_CLEANING_ROUNDS = 3
 
@@ -59,20 +47,9 @@ PASSES: dict[str, Callable[..., Any]] = {
     "selects": use_selects,
     "vectorise": vectorise,
     "batch_products": batch_products,
-    "precompute": precompute,
-    "guards": guard_updates,
     "swaps": pair_swaps,
     "products": form_products,
     "short_products": expand_products,
-    "running_sums": loop_running_sums,
-    "windows": trim_windows,
-    "kernels": form_kernels,
-    "strides": lengthen_steps,
-    "reductions": stream_reductions,
-    "library_products": separate_products,
-    "threads": use_threads,
-    "magnitudes": store_magnitudes,
-    "in_place": update_in_place,
 }
 
 
@@ -82,7 +59,7 @@ def prune(closed: ClosedJaxpr, used_outputs: Sequence[bool], *, effects: bool = 
     With `effects=False`, an operation with an effect is kept only if its result is needed.
     """
     block = from_jaxpr(closed)
-    with _precision(block):
+    with precision(block):
         block.results = _marked(block.results, used_outputs)
         live = remove_dead_code(block, effects=effects)
         used_inputs = [param in live for param in block.params]
@@ -93,11 +70,11 @@ def prune(closed: ClosedJaxpr, used_outputs: Sequence[bool], *, effects: bool = 
 
 def simplify(closed: ClosedJaxpr) -> ClosedJaxpr:
     """The same function with less work in it, still ordinary `lax` that can be differentiated and batched."""
-    if _is_distributed(closed):
+    if is_distributed(closed):
         return closed
     block = from_jaxpr(closed)
-    run = _Runner(block)
-    with _precision(block):
+    run = Runner(block)
+    with precision(block):
         run.clean()
         run("hoist", differentiable=True)
         run("stack_outputs")
@@ -106,71 +83,30 @@ def simplify(closed: ClosedJaxpr) -> ClosedJaxpr:
         return to_jaxpr(block, closed.in_avals, closed.out_avals)
 
 
-def optimise(closed: ClosedJaxpr, *, platform: str | None = None, notes: list[Note] | None = None) -> ClosedJaxpr:
-    """The same function in its fastest form for `platform`, to be lowered and not transformed again.
-
-    A `Note` is appended to `notes` for each loop that is vectorised, unrolled or made one kernel.
-    """
-    if _is_distributed(closed):
-        return closed
-    platform = platform or jax.default_backend()
-    notes = [] if notes is None else notes
-    block = from_jaxpr(closed, final=True)
-    run = _Runner(block)
-    with _precision(block):
-        expose_divisors(block)
-        run("slices")
-        run("reshapes")
-        run.clean()
-        run("hoist")
-        run("counted")
-        run("bounds")
-        run.clean()
-        run("unroll", notes)
-        run("selects", platform)
-        run.clean()
-        run("hoist")
-        run("vectorise", platform, notes)
-        run("batch_products", platform)
-        run("precompute", platform)
-        run("dead_code")
-        run("swaps")
-        run("products")
-        if platform == "cpu":
-            run("short_products")
-            run("running_sums")
-            run.clean()
-            run("windows")
-        run.clean()
-        run("hoist")
-        run("guards", platform)
-        run("forward")
-        run("dead_code")
-        if platform == "cpu":
-            run("kernels", notes)
-            run("strides")
-            run.clean()
-            run("hoist")
-            run("reductions")
-            run("library_products")
-            run("threads")
-            run("magnitudes")
-        keep_division(block)
-        keep_rounding(block)
-        run("dead_code")
-        run("in_place", platform)
-        return to_jaxpr(block, closed.in_avals, closed.out_avals)
-
-
-class _Runner:
-    def __init__(self, block: Block) -> None:
-        self.block = block
+class Runner:
+    def __init__(self, block: Block, passes: dict[str, Callable[..., Any]] = PASSES) -> None:
+        self.block, self.passes = block, passes
         self.skipped = skipped()
         self.cleaned: list[tuple[Op, int]] = []
 
     def __call__(self, name: str, *arguments: Any, **options: Any) -> None:
         if name not in self.skipped:
-            PASSES[name](self.block, *arguments, **options)
+            self.passes[name](self.block, *arguments, **options)
+
+    def find_loops(self, platform: str, notes: list[Note]) -> None:
+        """Bring the loops of a final program into the form that back ends start from: counted, with plain indices."""
+        expose_divisors(self.block)
+        self("slices")
+        self("reshapes")
+        self.clean()
+        self("hoist")
+        self("counted")
+        self("bounds")
+        self.clean()
+        self("unroll", notes)
+        self("selects", platform)
+        self.clean()
+        self("hoist")
 
     def clean(self) -> None:
         """Each of these gives the others work: a folded check leaves its error code unchanged, and so on."""
@@ -187,7 +123,7 @@ def _marked(items: Sequence[Any], marks: Sequence[bool]) -> list[Any]:
     return [item for item, mark in zip(items, marks, strict=True) if mark]
 
 
-def _precision(block: Block) -> contextlib.AbstractContextManager:
+def precision(block: Block) -> contextlib.AbstractContextManager:
     """A program traced in 64 bits has to be traced back in 64 bits, wherever we are called from."""
     values = [*block.params, *block.results, *(value for op in walk(block.ops) for value in op.inputs + op.outputs)]
     dtypes = {value.dtype for value in values if value.kind != "?"}
@@ -195,7 +131,7 @@ def _precision(block: Block) -> contextlib.AbstractContextManager:
     return jax.enable_x64(True) if narrowed else contextlib.nullcontext()
 
 
-def _is_distributed(closed: ClosedJaxpr) -> bool:
+def is_distributed(closed: ClosedJaxpr) -> bool:
     """The passes know nothing of meshes and named axes, which are part of such a program's types."""
     meshes = [aval.sharding.mesh for aval in closed.in_avals if isinstance(aval, jax.core.ShapedArray)]
     has_axes = any(type(effect).__name__ == "NamedAxisEffect" for effect in closed.effects)

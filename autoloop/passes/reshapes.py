@@ -5,8 +5,8 @@ A reshape in each step hides the reads and writes from the other passes.
 
 from collections.abc import Sequence
 
-from autoloop.passes.builder import Builder, rewrite
-from autoloop.passes.ir import LOOPS, Block, Op, Value, substitute
+from autoloop.ir import LOOPS, Block, Op, Value, substitute
+from autoloop.ir.builder import Builder, rewrite
 
 
 def carry_reshaped(block: Block) -> None:
@@ -18,9 +18,9 @@ def _reshape_carries(loop: Op, out: Builder) -> Sequence[Value] | None:
         return None
     taken = {(op.inputs[0], op.output.shape) for op in loop.body.ops if op.name == "reshape"}
     inner = {
-        position: back.inputs[0]
+        position: back.operand
         for position, (param, result) in enumerate(zip(loop.body.params[: loop.carries], loop.body.results))
-        if param.size > 1 and (back := result.made_by("reshape")) and (param, back.inputs[0].shape) in taken
+        if param.size > 1 and (back := result.made_by("reshape")) and (param, back.operand.shape) in taken
     }
     if not inner:
         return None

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from jax import lax
 
-from autoloop.passes.builder import Builder, rewrite
-from autoloop.passes.ir import SCATTERS, Block, Op, Value, scalar
+from autoloop.ir import SCATTERS, Block, Op, Value, scalar
+from autoloop.ir.builder import Builder, rewrite
 
 
 def use_slices(block: Block) -> None:
@@ -19,8 +19,8 @@ def use_slices(block: Block) -> None:
 
 def _single(op: Op, out: Builder) -> Sequence[Value] | None:
     if op.name in SCATTERS and can_loop(op) and _count(op) == 1:
-        update = out.reshape(op.inputs[2], _window(op))
-        return [_write(op, op.inputs[0], out.reshape(op.inputs[1], [op.inputs[1].size]), update, out)]
+        update = out.reshape(op.update, _window(op))
+        return [_write(op, op.array, out.reshape(op.indices, [op.indices.size]), update, out)]
     if op.name == "gather" and _has_plain_indices(op) and _count(op) == 1:
         array, indices = op.inputs
         window, fill = op.attrs["slice_sizes"], op.attrs["fill_value"]
@@ -56,14 +56,14 @@ def scatter_loop(scatter: Op, out: Builder) -> Value:
 def _has_plain_indices(op: Op) -> bool:
     return (
         not op.attrs["dimension_numbers"].operand_batching_dims
-        and op.inputs[1].kind == "i"
-        and op.inputs[1].dtype.itemsize >= 4
-        and all(0 < value.size < 2**31 for value in (op.inputs[0], *op.inputs[2:], op.output))
+        and op.indices.kind == "i"
+        and op.indices.dtype.itemsize >= 4
+        and all(0 < value.size < 2**31 for value in (op.array, *op.inputs[2:], op.output))
     )
 
 
 def _count(op: Op) -> int:
-    return math.prod(op.inputs[1].shape[:-1])
+    return math.prod(op.indices.shape[:-1])
 
 
 def _window(scatter: Op) -> list[int]:

@@ -8,9 +8,9 @@ An array that the branches update in part is threaded through all of them, so it
 from collections import Counter
 from collections.abc import Sequence
 
-from autoloop.passes.builder import Builder, rewrite
+from autoloop.ir import Block, Op, Value, copy_op, defined, is_simple, origin
+from autoloop.ir.builder import Builder, rewrite
 from autoloop.passes.cost import cost
-from autoloop.passes.ir import Block, Op, Value, copy_op, defined, is_simple, origin
 
 MAX_CYCLES = 48  # For all branches together: about two mispredicted jumps.
 MAX_CYCLES_ACCELERATOR = 100_000  # There a conditional waits for the host.
@@ -49,7 +49,7 @@ def updated_arrays(cond: Op) -> dict[int, Value]:
 
 
 def branch_taken(cond: Op, number: int, out: Builder) -> Value:
-    which = cond.inputs[0]
+    which = cond.which
     if which.kind == "b":
         return which if number else out.apply("not", which)
     return out.apply("ge" if number == len(cond.blocks) - 1 else "eq" if number else "le", which, number)

@@ -4,7 +4,7 @@ from collections import ChainMap
 from collections.abc import Hashable
 from typing import Any
 
-from autoloop.passes.ir import PURE, Block, Op, Value
+from autoloop.ir import PURE, Block, Op, Value
 
 # Larger outer values are not reused in a nested block: XLA would store them, where it can fuse a recomputation.
 MAX_OUTER_ELEMENTS = 1

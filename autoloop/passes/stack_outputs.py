@@ -7,9 +7,9 @@ The loop no longer carries the array, so its derivative does not pay for the who
 
 from collections.abc import Sequence
 
-from autoloop.passes.builder import Builder, replaced, rewrite
-from autoloop.passes.ir import Block, Op, Value, defined, keep_carries, use_counts
-from autoloop.passes.ranges import Ranges, stride
+from autoloop.ir import Block, Op, Value, defined, keep_carries, use_counts
+from autoloop.ir.builder import Builder, replaced, rewrite
+from autoloop.ir.ranges import Ranges, stride
 
 
 def stack_outputs(block: Block) -> None:
@@ -24,7 +24,7 @@ def _stack(loop: Op, out: Builder) -> Sequence[Value] | None:
     filled = {}
     for position, (param, result) in enumerate(zip(body.params[: loop.carries], body.results)):
         write = result.made_by("write")
-        only_written = write and write.inputs[0] is param and uses[param] == uses[result] == 1
+        only_written = write and write.array is param and uses[param] == uses[result] == 1
         if write and only_written and (place := _place(loop, write, ranges)):
             filled[position] = (loop.inputs[position], write, *place)
     if not filled:
@@ -36,7 +36,7 @@ def _stack(loop: Op, out: Builder) -> Sequence[Value] | None:
     body.ops = [op for op in body.ops if op not in writes]
     out.push(loop)
     for position, (array, write, axis, first, step) in filled.items():
-        update = write.inputs[1]
+        update = write.update
         stacked = Value((loop.steps, *update.shape), update.dtype)
         stacked.op = loop
         body.results.append(update)
@@ -44,7 +44,7 @@ def _stack(loop: Op, out: Builder) -> Sequence[Value] | None:
         rows = out.move_axis(stacked if step > 0 else out.reverse(stacked, 0), 0, axis)
         rows = out.reshape(rows, replaced(update.shape, axis, loop.steps * abs(step)))
         lowest = min(first, first + step * (loop.steps - 1))
-        outputs[position] = out.write(array, rows, replaced(write.inputs[2:], axis, lowest))
+        outputs[position] = out.write(array, rows, replaced(write.starts, axis, lowest))
     return outputs
 
 

@@ -5,8 +5,8 @@ After `u, v = v, u`, XLA copies both arrays to where the next step expects them.
 
 from collections.abc import Sequence
 
-from autoloop.passes.builder import Builder, rewrite
-from autoloop.passes.ir import Block, Op, Value, origin, scalar, walk
+from autoloop.ir import Block, Op, Value, origin, scalar, walk
+from autoloop.ir.builder import Builder, rewrite
 
 MIN_ELEMENTS = 64  # Smaller arrays are as cheap to copy.
 MAX_OPERATIONS = 2000  # In a body that is to be repeated; it also bounds the growth of nested loops.

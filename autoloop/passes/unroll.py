@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from autoloop.passes.builder import Builder, rewrite
-from autoloop.passes.ir import LOOPS, Block, Op, Value, scalar, walk
+from autoloop.ir import LOOPS, Block, Op, Value, scalar, walk
+from autoloop.ir.builder import Builder, rewrite
 from autoloop.passes.notes import Note
 
 MAX_STEPS = 4
@@ -18,9 +18,9 @@ def unroll(block: Block, notes: list[Note]) -> None:
         if loop.steps > 1 and (len(body) * loop.steps > MAX_OPERATIONS or any(op.name in LOOPS for op in body)):
             return None
         notes.append(Note("unroll", loop.scope))
-        carries = loop.inputs[:-1]
+        carries = loop.inits
         for step in range(loop.steps):
-            carries = out.inline(loop.body, [*carries, scalar(step, loop.inputs[-1].dtype)])
+            carries = out.inline(loop.body, [*carries, scalar(step, loop.count.dtype)])
         return carries
 
     rewrite(block, rule)

@@ -13,9 +13,9 @@ from jax.extend.core import set_current_trace, take_current_trace
 from autoloop.refs.leaves import leading_length
 from autoloop.refs.ref import Ref, close
 from autoloop.refs.scope import Scope, callable_from_converted_code, in_scope, reject
-from autoloop.staging import branches
-from autoloop.staging.loops import run_loop
-from autoloop.staging.truth import truth
+from autoloop.staging.control import branches
+from autoloop.staging.control.loops import run_loop
+from autoloop.staging.control.truth import truth
 from autoloop.tracing import places
 from autoloop.tracing.origins import DATA, Loop
 from autoloop.values import integers, operands, subscripts

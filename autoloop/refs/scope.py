@@ -16,12 +16,12 @@ from autoloop import operators
 from autoloop.jit.function import is_transformed
 from autoloop.library import border, callbacks
 from autoloop.library.table import call, implements
-from autoloop.primitives import raise_if
-from autoloop.staging.choice import Choice
+from autoloop.staging.templates.choice import Choice
 from autoloop.tracing import failures
 from autoloop.tracing.context import Block, Decisions, Trace, active, current
 from autoloop.tracing.origins import DATA
 from autoloop.tracing.signals import Refusal
+from autoloop.transforms import raise_if
 from autoloop.values.array import Array, result
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind

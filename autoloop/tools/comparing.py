@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from autoloop.staging import objects
+from autoloop.staging.state import objects
 
 _FLOAT = re.compile(r"(-?\d+\.\d*(?:e[-+]?\d+)?|-?\d+e[-+]?\d+)")
 _NUMBERS = (numbers.Number, np.generic, np.ndarray, jax.Array)

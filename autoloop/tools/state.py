@@ -14,7 +14,7 @@ import numpy as np
 from autoloop.jit.function import unwrapped
 from autoloop.source import is_user_code
 from autoloop.source.compiling import walk_code
-from autoloop.staging import hidden_state, objects
+from autoloop.staging.state import hidden_state, objects
 
 
 def _reachable(root: Any, *, through_code: bool) -> Iterator[Any]:

@@ -3,7 +3,9 @@
 import os
 
 from autoloop import library
-from autoloop.staging import aliases, iteration, lists
+from autoloop.staging.containers import lists
+from autoloop.staging.control import iteration
+from autoloop.staging.templates import aliases
 from tests.generated.judging import Verdict
 
 

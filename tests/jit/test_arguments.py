@@ -12,7 +12,7 @@ import pytest
 import scipy.sparse
 
 from autoloop import AutoloopError, autojit
-from autoloop.jit import transfer
+from autoloop.backends.xla import transfer
 from tests.oracle import assert_refused, assert_same, assert_staged
 
 

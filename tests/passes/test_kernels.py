@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from jax import lax
 
-from autoloop.passes import kernels
-from autoloop.passes.ir import TRANSCENDENTAL
+from autoloop.backends.xla import kernels
+from autoloop.ir import TRANSCENDENTAL
 from tests.passes.programs import Checked, floats, get, integers, loop, put
 
 

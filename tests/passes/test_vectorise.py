@@ -5,7 +5,7 @@ import pytest
 from jax import lax
 
 from autoloop import passes
-from autoloop.passes import vectorise
+from autoloop.passes.arrays import vectorise
 from tests.passes.programs import Checked, check, equations, floats, get, integers, loop, loops, put, take
 
 N = 96

@@ -14,8 +14,8 @@ from autoloop.library.arrays import ufuncs
 from autoloop.library.arrays.reshaping import is_contiguous
 from autoloop.library.arrays.shaping import with_ndim
 from autoloop.library.table import call, enter, implements, xp
-from autoloop.staging import lists
-from autoloop.staging.steps import Range
+from autoloop.staging.containers import lists
+from autoloop.staging.control.steps import Range
 from autoloop.tracing.origins import NONE, only_inputs
 from autoloop.tracing.signals import need_constant
 from autoloop.values import integers, operands, windows

@@ -17,9 +17,9 @@ from autoloop.library.arrays.creation import example
 from autoloop.library.arrays.reshaping import flatten
 from autoloop.library.arrays.shaping import at_least, on_axis
 from autoloop.library.table import enter, implements, lacking, xp
-from autoloop.staging import lists
-from autoloop.staging.capacity import ListFull
-from autoloop.staging.rows import has_rows
+from autoloop.staging.containers import lists
+from autoloop.staging.templates.capacity import ListFull
+from autoloop.staging.templates.rows import has_rows
 from autoloop.tracing import failures, limits
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA, NONE

@@ -13,8 +13,8 @@ from autoloop.library import known
 from autoloop.library.arrays import reshaping
 from autoloop.library.python import iterables
 from autoloop.library.table import call, implements, lacking, xp
-from autoloop.staging.iteration import for_each
-from autoloop.staging.steps import Lazy, Steps
+from autoloop.staging.control.iteration import for_each
+from autoloop.staging.control.steps import Lazy, Steps
 from autoloop.values import integers
 from autoloop.values.array import Array, common_layout
 from autoloop.values.checks import raise_when

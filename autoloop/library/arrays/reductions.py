@@ -14,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from autoloop.library.arrays import ufuncs
 from autoloop.library.numbers.elementwise import KERNELS
 from autoloop.library.table import call, enter, implements, lacking, xp
-from autoloop.staging.iteration import for_each
+from autoloop.staging.control.iteration import for_each
 from autoloop.tracing.origins import NONE
 from autoloop.values import integers, operands, subscripts, windows
 from autoloop.values import raw as raws

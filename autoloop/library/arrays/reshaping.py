@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from autoloop.library.arrays.shaping import derived, maybe_view
 from autoloop.library.table import implements, lacking
-from autoloop.staging import lists
+from autoloop.staging.containers import lists
 from autoloop.values import integers
 from autoloop.values.array import Array, Flat
 from autoloop.values.buffers import Derived

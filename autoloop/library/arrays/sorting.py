@@ -14,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from autoloop.library.arrays.reshaping import flatten
 from autoloop.library.table import enter, implements, xp
-from autoloop.staging.iteration import for_each
+from autoloop.staging.control.iteration import for_each
 from autoloop.values import integers, operands, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, common_layout, result

@@ -12,7 +12,7 @@ from jax import lax
 
 from autoloop.library.numbers import integer_ops
 from autoloop.library.numbers.elementwise import KERNELS, divide, power
-from autoloop.staging.truth import truth
+from autoloop.staging.control.truth import truth
 from autoloop.tracing import failures
 from autoloop.tracing.origins import only_inputs
 from autoloop.tracing.signals import need_constant, refuse

@@ -16,11 +16,12 @@ from autoloop.library.python import text
 from autoloop.library.python.comparisons import is_not
 from autoloop.library.table import call, implements
 from autoloop.source import is_user_code
-from autoloop.staging import branches, hidden_state, objects
-from autoloop.staging.choice import Choice
-from autoloop.staging.objects import UNBOUND
-from autoloop.staging.steps import Range
-from autoloop.staging.text import Text
+from autoloop.staging.control import branches
+from autoloop.staging.control.steps import Range
+from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.state.objects import UNBOUND
+from autoloop.staging.templates.choice import Choice
+from autoloop.staging.templates.text import Text
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import refuse
 from autoloop.values.array import Array, adopt

@@ -15,12 +15,14 @@ from autoloop.library.python.conversions import is_bound
 from autoloop.library.python.iterables import generator
 from autoloop.library.table import call
 from autoloop.source import is_user_code
-from autoloop.staging import aliases, branches, objects
-from autoloop.staging.choice import Choice
-from autoloop.staging.merging import choose
-from autoloop.staging.rows import has_rows, length_of
-from autoloop.staging.steps import Range, require_all_keys
-from autoloop.staging.truth import truth
+from autoloop.staging.control import branches
+from autoloop.staging.control.steps import Range, require_all_keys
+from autoloop.staging.control.truth import truth
+from autoloop.staging.state import objects
+from autoloop.staging.templates import aliases
+from autoloop.staging.templates.choice import Choice
+from autoloop.staging.templates.merging import choose
+from autoloop.staging.templates.rows import has_rows, length_of
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import need_constant
 from autoloop.values import integers

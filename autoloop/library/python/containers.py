@@ -10,12 +10,15 @@ from typing import Any
 from autoloop.library import known
 from autoloop.library.python import comparisons, items, iterables, ordering
 from autoloop.library.table import call, implements
-from autoloop.staging import branches, key_order, lists, objects, stand_ins
-from autoloop.staging.choice import Choice
-from autoloop.staging.merging import choose
-from autoloop.staging.rows import has_rows, length_of
-from autoloop.staging.steps import pull, require_all_keys, source_of
-from autoloop.staging.truth import truth
+from autoloop.staging.containers import lists, stand_ins
+from autoloop.staging.control import branches
+from autoloop.staging.control.steps import pull, require_all_keys, source_of
+from autoloop.staging.control.truth import truth
+from autoloop.staging.state import objects
+from autoloop.staging.templates import key_order
+from autoloop.staging.templates.choice import Choice
+from autoloop.staging.templates.merging import choose
+from autoloop.staging.templates.rows import has_rows, length_of
 from autoloop.values import integers
 from autoloop.values.checks import raise_when
 

@@ -15,12 +15,14 @@ from jax import lax
 from autoloop.library.arrays.creation import example
 from autoloop.library.numbers import math_integers, math_module, rounding
 from autoloop.library.table import call, implements
-from autoloop.staging import branches, hidden_state, key_order, objects
-from autoloop.staging.choice import Choice
-from autoloop.staging.rows import length_of
-from autoloop.staging.steps import Range, range_steps
-from autoloop.staging.text import Text
-from autoloop.staging.truth import truth
+from autoloop.staging.control import branches
+from autoloop.staging.control.steps import Range, range_steps
+from autoloop.staging.control.truth import truth
+from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.templates import key_order
+from autoloop.staging.templates.choice import Choice
+from autoloop.staging.templates.rows import length_of
+from autoloop.staging.templates.text import Text
 from autoloop.values import integers, operands
 from autoloop.values.array import Array
 from autoloop.values.buffers import is_case

@@ -12,10 +12,10 @@ from autoloop.library.python.iterables import MISSING
 from autoloop.library.python.keyed import in_any_order
 from autoloop.library.table import call, implements
 from autoloop.operators import NO_VALUE
-from autoloop.staging import branches
-from autoloop.staging.iteration import for_each
-from autoloop.staging.merging import choose
-from autoloop.staging.truth import truth
+from autoloop.staging.control import branches
+from autoloop.staging.control.iteration import for_each
+from autoloop.staging.control.truth import truth
+from autoloop.staging.templates.merging import choose
 from autoloop.values import integers
 from autoloop.values.checks import raise_when
 from autoloop.values.integers import Bool

@@ -13,13 +13,16 @@ from autoloop.library import border, known
 from autoloop.library.arrays import joining
 from autoloop.library.python import comparisons
 from autoloop.library.table import call
-from autoloop.staging import branches, hidden_state, key_order, lists, objects, stand_ins
-from autoloop.staging.choice import Choice
-from autoloop.staging.merging import choose
-from autoloop.staging.rows import has_rows
-from autoloop.staging.steps import Range, range_steps
-from autoloop.staging.tables import Table
-from autoloop.staging.truth import truth
+from autoloop.staging.containers import lists, stand_ins
+from autoloop.staging.containers.tables import Table
+from autoloop.staging.control import branches
+from autoloop.staging.control.steps import Range, range_steps
+from autoloop.staging.control.truth import truth
+from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.templates import key_order
+from autoloop.staging.templates.choice import Choice
+from autoloop.staging.templates.merging import choose
+from autoloop.staging.templates.rows import has_rows
 from autoloop.tracing import failures
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA

@@ -13,11 +13,13 @@ import numpy as np
 from autoloop.library import known
 from autoloop.library.table import call, implements
 from autoloop.operators import NO_VALUE
-from autoloop.staging import branches, hidden_state, lists, objects
-from autoloop.staging.iteration import Body, Stop, for_each
-from autoloop.staging.rows import length_of
-from autoloop.staging.steps import Fit, Lazy, Range, Source, Steps, make_range, pull, range_steps, source_of
-from autoloop.staging.truth import truth
+from autoloop.staging.containers import lists
+from autoloop.staging.control import branches
+from autoloop.staging.control.iteration import Body, Stop, for_each
+from autoloop.staging.control.steps import Fit, Lazy, Range, Source, Steps, make_range, pull, range_steps, source_of
+from autoloop.staging.control.truth import truth
+from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.templates.rows import length_of
 from autoloop.values import integers, operands
 from autoloop.values.array import Array
 from autoloop.values.checks import raise_when

@@ -10,13 +10,15 @@ from typing import Any, NoReturn
 from autoloop.library.python import comparisons, items
 from autoloop.library.python.iterables import MISSING, generator, new_list
 from autoloop.library.table import call, implements
-from autoloop.staging import branches, lists, objects, stand_ins
-from autoloop.staging.choice import Choice
-from autoloop.staging.iteration import for_each
-from autoloop.staging.objects import StandIn
-from autoloop.staging.rows import length_of
-from autoloop.staging.steps import Lazy, Steps, pull, require_all_keys, source_of
-from autoloop.staging.truth import truth
+from autoloop.staging.containers import lists, stand_ins
+from autoloop.staging.control import branches
+from autoloop.staging.control.iteration import for_each
+from autoloop.staging.control.steps import Lazy, Steps, pull, require_all_keys, source_of
+from autoloop.staging.control.truth import truth
+from autoloop.staging.state import objects
+from autoloop.staging.state.objects import StandIn
+from autoloop.staging.templates.choice import Choice
+from autoloop.staging.templates.rows import length_of
 from autoloop.tracing import failures
 from autoloop.tracing.origins import DATA
 from autoloop.tracing.signals import refuse

@@ -19,11 +19,13 @@ from autoloop.library.python.rewritten import rewritten
 from autoloop.library.table import call, implements
 from autoloop.operators import NO_VALUE
 from autoloop.source import is_user_code
-from autoloop.staging import branches, lists, objects
-from autoloop.staging.choice import Choice
-from autoloop.staging.merging import choose
-from autoloop.staging.rows import Rows
-from autoloop.staging.truth import truth
+from autoloop.staging.containers import lists
+from autoloop.staging.control import branches
+from autoloop.staging.control.truth import truth
+from autoloop.staging.state import objects
+from autoloop.staging.templates.choice import Choice
+from autoloop.staging.templates.merging import choose
+from autoloop.staging.templates.rows import Rows
 from autoloop.tracing import failures
 from autoloop.values import integers, operands
 from autoloop.values.checks import raise_when

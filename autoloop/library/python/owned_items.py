@@ -7,8 +7,9 @@ from typing import Any
 
 from autoloop.library.python import items
 from autoloop.library.table import call
-from autoloop.staging import branches, objects
-from autoloop.staging.choice import Choice
+from autoloop.staging.control import branches
+from autoloop.staging.state import objects
+from autoloop.staging.templates.choice import Choice
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import Restart
 

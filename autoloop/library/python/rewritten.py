@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from autoloop import operators
-from autoloop.staging.iteration import Body, Stop
-from autoloop.staging.steps import Lazy
+from autoloop.staging.control.iteration import Body, Stop
+from autoloop.staging.control.steps import Lazy
 
 
 def rewritten(function: Any) -> Callable[..., Any]:

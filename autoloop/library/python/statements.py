@@ -14,11 +14,13 @@ from autoloop import operators
 from autoloop.library.python import attributes, user_code
 from autoloop.library.table import call
 from autoloop.source import generator_origin
-from autoloop.staging import branches, hidden_state, lists, objects
-from autoloop.staging.choice import Choice
-from autoloop.staging.rows import has_rows
-from autoloop.staging.steps import Lazy, Steps, pull, source_of
-from autoloop.staging.truth import truth
+from autoloop.staging.containers import lists
+from autoloop.staging.control import branches
+from autoloop.staging.control.steps import Lazy, Steps, pull, source_of
+from autoloop.staging.control.truth import truth
+from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.templates.choice import Choice
+from autoloop.staging.templates.rows import has_rows
 from autoloop.tracing.context import current
 from autoloop.tracing.failures import Handler
 from autoloop.values import integers

@@ -12,10 +12,11 @@ import numpy as np
 
 from autoloop import operators
 from autoloop.library.table import implements
-from autoloop.staging import branches, effects, objects
-from autoloop.staging.choice import Choice
-from autoloop.staging.export import Exporter, Run
-from autoloop.staging.text import Text
+from autoloop.staging.control import branches, effects
+from autoloop.staging.state import objects
+from autoloop.staging.templates.choice import Choice
+from autoloop.staging.templates.export import Exporter, Run
+from autoloop.staging.templates.text import Text
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import refuse
 from autoloop.values import raw as raws

@@ -19,9 +19,10 @@ from autoloop.library.python.rewritten import started
 from autoloop.library.table import call, implements
 from autoloop.operators import converted, pushing
 from autoloop.source import generator_origin, is_user_code
-from autoloop.staging import branches, objects
-from autoloop.staging.choice import Choice
-from autoloop.staging.steps import Lazy
+from autoloop.staging.control import branches
+from autoloop.staging.control.steps import Lazy
+from autoloop.staging.state import objects
+from autoloop.staging.templates.choice import Choice
 from autoloop.tracing import limits, places
 from autoloop.tracing.context import current
 from autoloop.tracing.places import Place

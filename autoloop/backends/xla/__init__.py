@@ -1,0 +1,1 @@
+"""XLA's weaknesses, and the passes that work around them."""

@@ -1,6 +1,0 @@
-"""Makes a traced program an ordinary JAX function under every transformation."""
-
-from autoloop.primitives.host import host_call, raise_if
-from autoloop.primitives.program import call_program
-
-__all__ = ["call_program", "host_call", "raise_if"]

@@ -1,0 +1,1 @@
+"""Lists, tables, sets and dicts whose contents or keys depend on the data."""

@@ -1,0 +1,60 @@
+"""Deciding that a set or dict gets keys from the data, which a real one cannot hash."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NoReturn
+
+from autoloop.staging.templates.capacity import ListFull
+from autoloop.tracing import failures, places
+from autoloop.tracing.context import current
+from autoloop.tracing.origins import DATA
+from autoloop.tracing.signals import NeedsConstant, Restart, need_constant
+
+
+def make(real: Callable[[], Any], stand_in: Callable[[], Any]) -> Any:
+    """A new set or dict. It is real, unless an earlier attempt showed that those made here take data as keys."""
+    trace = current()
+    site = tuple((id(frame.f_code), frame.f_lasti) for frame in places.frames() if places.is_user_code(frame.f_code))
+    if site in trace.decisions.stand_ins or site in trace.decisions.capacities:
+        return stand_in()
+    with _or_stand_in(site):
+        made = real()
+    trace.sites[id(made)] = made, site
+    return made
+
+
+def keying(container: Any) -> contextlib.AbstractContextManager[None]:
+    """If what is inside needs data to be known, trace again with a stand-in for `container`, if it can have one."""
+    return _or_stand_in(current().sites.get(id(container), (None, None))[1])
+
+
+def require(container: Any, use: str) -> NoReturn:
+    """`container` is real, and this use needs a stand-in."""
+    with keying(container):
+        need_constant(DATA, use, "Make it inside the function, or use an array.")
+
+
+def start_over_when(lacks_key: Any, mapping: dict[Any, Any]) -> bool:
+    """Have a run that finds a new key for `mapping` start over with a stand-in. False if it cannot."""
+    trace = current()
+    if id(mapping) not in trace.sites or not trace.direct or trace.callback_depth:
+        return False
+    site = trace.sites[id(mapping)][1]
+    failures.record(lacks_key, lambda: ListFull(site, 0))
+    return True
+
+
+@contextlib.contextmanager
+def _or_stand_in(site: Hashable) -> Iterator[None]:
+    try:
+        yield
+    except NeedsConstant as signal:
+        trace = current()
+        if site is None or signal is not trace.signal or not signal.origins & DATA:
+            raise
+        trace.signal = None
+        trace.decisions.stand_ins.add(site)
+        trace.decisions.unrolled.clear()  # Some were unrolled only to make the keys known.
+        raise Restart from None

@@ -1,0 +1,1 @@
+"""Loops and branches under trace, and the journal that finds what they change."""

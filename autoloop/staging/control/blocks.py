@@ -1,0 +1,146 @@
+"""Running a block once under trace, and taking back what it did."""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from autoloop.errors import AutoloopError
+from autoloop.staging.control.journal import Changes, Journal
+from autoloop.staging.state import seals
+from autoloop.staging.templates.detaching import detach
+from autoloop.staging.templates.export import Exporter, Run
+from autoloop.tracing import failures, limits, places
+from autoloop.tracing.context import Block, Slot, current
+from autoloop.tracing.origins import Origins, only_inputs
+from autoloop.tracing.places import Place
+from autoloop.tracing.signals import Halt, Refusal, need_constant, refuse, reraise_swallowed
+from autoloop.values import raw as raws
+from autoloop.values.raw import Raw
+
+_DEEP_RECURSION = 32
+_RAISES = {dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"]}
+
+
+@dataclass
+class Outcome:
+    """How a block ended. One that is not `live` always fails, and only its error counts."""
+
+    journal: Journal
+    block: Block
+    live: bool
+    value: Any
+    changes: Changes
+    writes: dict[Slot, tuple[Raw, Origins]]
+    disputed: dict[Slot, Place | None]
+
+    @contextlib.contextmanager
+    def resumed(self) -> Iterator[None]:
+        """Back at the block's end, for a while."""
+        trace = current()
+        self.block.undo = {}
+        seal_count = len(trace.seals)
+        with trace.inside(self.block):
+            self.journal.redo(self.changes)
+            for slot, written in self.writes.items():
+                slot.assign(*written)
+            try:
+                yield
+            finally:
+                self.journal.undo(self.changes)
+                _undo_writes(self.block)
+                seals.forget_since(seal_count, self.journal.outlives)
+
+
+def run(journal: Journal, origins: Origins, body: Callable[[], Any]) -> Outcome:
+    trace = current()
+    if trace.call_depth > _DEEP_RECURSION and only_inputs(origins):
+        need_constant(origins, "to decide when a recursion ends")
+    if len(trace.blocks) > limits.BLOCK_DEPTH:
+        refuse(
+            f"Loops and branches nest more than {limits.BLOCK_DEPTH} deep, "
+            "as they do if the data decides the depth of a recursion.",
+            "Write the recursion as a loop.",
+        )
+    block, disputed = Block(trace.tick(), origins), dict(trace.disputed)
+    changes: Changes | None = None
+    with trace.inside(block):
+        try:
+            live, value = guarded(body)
+            changes = journal.changes()
+            if live and detach([*journal.targets(changes), value], journal.is_old, origins):
+                changes = None
+        finally:
+            changes = journal.changes() if changes is None else changes
+            journal.undo(changes)
+            writes = _undo_writes(block)
+            disputed, trace.disputed = trace.disputed, disputed
+    trace.block.reads |= block.reads
+    if not live:
+        registers = set(trace.registers.values())
+        changes, writes = {}, {slot: written for slot, written in writes.items() if slot in registers}
+    return Outcome(journal, block, live, value, changes, writes, disputed)
+
+
+def _undo_writes(block: Block) -> dict[Slot, tuple[Raw, Origins]]:
+    writes = {slot: (slot.value, slot.origins) for slot in block.undo}
+    for slot, before in block.undo.items():
+        slot.value, slot.origins = before
+    return writes
+
+
+def guarded(body: Callable[[], Any]) -> tuple[bool, Any]:
+    """Whether `body` ends normally, and its value. An exception becomes a run-time error."""
+    try:
+        value = body()
+    except Halt:
+        reraise_swallowed()
+        return False, None
+    except AutoloopError as error:
+        reraise_swallowed()
+        raise Refusal(
+            error.cause, error.fix, Place(error.file, error.line, "") if error.file and error.line else None
+        ) from None
+    except Exception as error:
+        reraise_swallowed()
+        _fail_with(error)
+        return False, None
+    reraise_swallowed()
+    seals.verify()
+    return True, value
+
+
+def _fail_with(error: Exception) -> None:
+    trace, stack = current(), places.stack(error.__traceback__)
+    if isinstance(error, RecursionError):
+        raise Refusal(
+            "The calls nest too deeply to trace.", "Write the recursion as a loop.", stack[-1] if stack else None
+        )
+    failures.refuse_if_caught(type(error), trace.control_since, stack[-1] if stack else None)
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    by_user = bool(
+        last and places.is_user_code(last.tb_frame.f_code) and last.tb_frame.f_code.co_code[last.tb_lasti] in _RAISES
+    )
+    if not (by_user or trace.checks or len(trace.blocks) == 1):
+        return
+    exporter = Exporter()
+    plan, cause = exporter.plan(error), exporter.plan(error.__cause__)
+    unbound = isinstance(error, NameError) and "free variable" in str(error)
+
+    def make(*values: Any) -> BaseException:
+        run = Run(values)
+        made = UnboundLocalError(*plan(run).args) if unbound and not by_user else plan(run)
+        if (reason := cause(run)) is not None:
+            made.__cause__ = reason
+        return made
+
+    failures.record(True, make, list(map(raws.lift, exporter.values)), stack, raised_by_user=by_user)
+
+
+def slot_values(slots: Sequence[Slot]) -> list[Raw]:
+    return [raws.cast(slot.value, slot.value.dtype) for slot in slots]

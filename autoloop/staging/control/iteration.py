@@ -1,0 +1,203 @@
+"""`for` and `while`: a compiled loop where that can be, and unrolled where it must."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from autoloop.staging.control import branches
+from autoloop.staging.control.loops import run_loop
+from autoloop.staging.control.steps import Fit, Lazy, Steps, source_of
+from autoloop.staging.control.truth import truth
+from autoloop.staging.state import seals
+from autoloop.tracing import failures, limits, places
+from autoloop.tracing.context import Reason, current
+from autoloop.tracing.origins import DATA, Loop, Origins, inputs_in
+from autoloop.tracing.signals import NeedsConstant, Refusal
+from autoloop.values import integers
+from autoloop.values.integers import Bool
+from autoloop.values.scalar import Scalar
+
+Body = Callable[[Any], Any]
+Stop = Callable[[], Any] | None
+
+# A short Python container is cheaper unrolled, unless the loops around it are unrolled too.
+_SHORTEST = {Fit.ARRAY: 2, Fit.BLOCKS: 3, Fit.ITEMS: 9}
+_MOST_COPIES = 64
+
+_SHORT = Reason("It runs over a few Python objects.", "", None)
+_MIXED = Reason("The items that it runs over differ in type or shape.", "Put them in an array.", None)
+_RESIZED = Reason("A list changes length while a loop runs over it.", "Use `while` with an index.", None)
+_ITERATOR = Reason(
+    "It runs over an iterator that gives one item at a time.", "Loop over a range, an array or a list.", None
+)
+
+
+def for_each(iterable: Any, body: Body, stop: Stop = None) -> None:
+    if isinstance(iterable, Lazy) and iterable.native is None and iterable.push is not None:
+        iterable.spend()
+        iterable.push(body, stop)
+        return
+    source = source_of(iterable)
+    if not isinstance(source, Steps):
+        _unroll_iterator(source, body, stop)
+        return
+    loop, trace, length = _here(), current(), source.length()
+    reason = _MIXED if source.fit is Fit.MIXED else None
+    if isinstance(length, int) and not reason and length < _SHORTEST[source.fit]:
+        reason = _SHORT if length < 2 or trace.unrolling * length <= _MOST_COPIES else None
+    if source.fit is not Fit.ARRAY:
+        trace.container_loops.add(loop)
+
+    def step(count: Scalar) -> Bool:
+        body(source.at(count))
+        if length is not None and not integers.same(source.length(), length):
+            raise NeedsConstant(frozenset({loop}), _RESIZED.cause, _RESIZED.fix)
+        return _going(stop)
+
+    reason = reason or _compile(loop, lambda: run_loop(loop, length, step, (source, body, stop)))
+    if reason and reason.cause == _RESIZED.cause:
+        reason = _compile_open_ended(source, body, stop, 0)
+    if reason:
+        _unroll(source, body, stop, reason)
+
+
+def _compile_open_ended(steps: Steps, body: Body, stop: Stop, first: int, go: Bool = True) -> Reason | None:
+    """The steps from `first` on, over a list that the loop itself makes longer or shorter."""
+    here = _here()
+    loop = Loop((here.site, first), here.place)
+
+    def step(count: Scalar) -> Bool:
+        at = integers.add(first, count)
+        body(steps.at(at))
+        return integers.both(_going(stop), integers.less(integers.add(at, 1), steps.length()))
+
+    go = integers.both(go, integers.less(first, steps.length()))
+    return None if go is False else _compile(loop, lambda: run_loop(loop, None, step, (steps, body, stop), go))
+
+
+def while_(test: Callable[[], Any], body: Callable[[], Any], stop: Stop = None) -> None:
+    go = truth(test())
+    if go is False:
+        current().note("plain Python", "Its test is known to be false.")
+        return
+    loop = _here()
+
+    def step(count: Scalar) -> Bool:
+        body()
+        return branches.cond(_going(stop), lambda: truth(test()), lambda: False)
+
+    reason = _compile(loop, lambda: run_loop(loop, None, step, (test, body, stop), go))
+    if reason:
+        current().note("unrolled", reason.cause)
+        _unroll_while(go, test, body, stop, reason)
+
+
+def _going(stop: Stop) -> Bool:
+    return True if stop is None else integers.negate(truth(stop()))
+
+
+def _here() -> Loop:
+    """A loop is known by the calls that lead to it, so that one use of a helper does not decide for another."""
+    code = for_each.__code__
+    frames = (frame for frame in places.frames() if frame.f_code is code or places.is_user_code(frame.f_code))
+    return Loop(tuple(None if f.f_code is code else (id(f.f_code), f.f_lasti) for f in frames), places.here())
+
+
+def _compile(loop: Loop, stage: Callable[[], None]) -> Reason | None:
+    """Stage the loop, or else say why it must be unrolled."""
+    trace = current()
+    if loop not in trace.decisions.unrolled:
+        marks = len(trace.failures), len(trace.notes), len(trace.seals), failures.code().value, trace.unrolled_steps
+        try:
+            stage()
+            return None
+        except NeedsConstant as signal:
+            if (
+                signal is not trace.signal
+                or loop not in signal.origins
+                or signal.origins & DATA
+                or inputs_in(signal.origins)
+            ):
+                raise
+            trace.signal = None
+            trace.decisions.unrolled[loop] = Reason(signal.cause, signal.fix, signal.place)
+        del trace.failures[marks[0] :], trace.notes[marks[1] :]
+        seals.forget_since(marks[2])
+        failures.code().value, trace.unrolled_steps = marks[3:]
+    return trace.decisions.unrolled[loop]
+
+
+def _cannot_unroll(origins: Origins, reason: Reason) -> NeedsConstant:
+    return NeedsConstant(origins, reason.cause, reason.fix, reason.place)
+
+
+def _count_steps(count: int, reason: Reason) -> None:
+    trace = current()
+    trace.unrolled_steps += 1
+    if count > limits.UNROLLED_STEPS or trace.unrolled_steps > limits.UNROLLED_STEPS_IN_ALL:
+        most = (
+            f"{limits.UNROLLED_STEPS} steps"
+            if count > limits.UNROLLED_STEPS
+            else f"{limits.UNROLLED_STEPS_IN_ALL} steps in all"
+        )
+        raise Refusal(
+            f"{reason.cause} That needs the loop unrolled, to more than the limit of {most}.", reason.fix, reason.place
+        )
+
+
+def _unroll(steps: Steps, body: Body, stop: Stop, reason: Reason) -> None:
+    trace, length = current(), steps.length()
+    trace.note("unrolled", reason.cause)
+    if isinstance(length, int) and stop is None and length > limits.UNROLLED_STEPS:
+        _count_steps(length, reason)
+    outer = trace.unrolling
+    go: Bool = True
+    trace.unrolling *= max(length, 1) if isinstance(length, int) else 1
+    try:
+        for count in itertools.count():
+            if isinstance(length := steps.length(), Scalar):
+                if reason is _SHORT and not _compile_open_ended(steps, body, stop, count, go):
+                    return
+                raise _cannot_unroll(length.origins, reason)
+            if go is False or (length is not None and count >= length):
+                return
+            if length is None and isinstance(go, Scalar):
+                raise _cannot_unroll(go.origins, reason)
+            _count_steps(count + 1, reason)
+            branches.cond(go, functools.partial(_take_step, steps, body, count), lambda: None)
+            go = _going(stop)
+    finally:
+        trace.unrolling = outer
+
+
+def _take_step(steps: Steps, body: Body, count: int) -> None:
+    body(steps.at(count))
+
+
+def _unroll_iterator(items: Iterator[Any], body: Body, stop: Stop) -> None:
+    current().note("unrolled", _ITERATOR.cause)
+    for count, item in enumerate(items, 1):
+        _count_steps(count, _ITERATOR)
+        body(item)
+        if isinstance(go := _going(stop), Scalar):
+            raise _cannot_unroll(go.origins, _ITERATOR)
+        if not go:
+            return
+
+
+def _unroll_while(go: Bool, test: Callable[[], Any], body: Callable[[], Any], stop: Stop, reason: Reason) -> None:
+    for count in itertools.count(1):
+        if isinstance(go, Scalar):
+            raise _cannot_unroll(go.origins, reason)
+        if not go:
+            return
+        _count_steps(count, reason)
+        body()
+        if isinstance(going := _going(stop), Scalar):
+            # The rest goes inside the branch, where the variables of the test are still known.
+            branches.cond(going, lambda: _unroll_while(truth(test()), test, body, stop, reason), lambda: None)
+            return
+        go = going and truth(test())

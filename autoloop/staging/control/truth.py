@@ -1,0 +1,60 @@
+"""`bool(value)`, which may be traced."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any
+
+import jax
+import numpy as np
+
+from autoloop.staging.control import branches
+from autoloop.staging.state import objects
+from autoloop.staging.templates.choice import Choice
+from autoloop.staging.templates.rows import has_rows, length_of
+from autoloop.values import integers
+from autoloop.values import raw as raws
+from autoloop.values.array import Array, adopt
+from autoloop.values.checks import raise_when
+from autoloop.values.integers import Bool
+from autoloop.values.scalar import Scalar
+from autoloop.values.traced import Kind, Traced
+
+
+def truth(value: Any) -> Bool:
+    if type(value) is bool:
+        return value
+    if isinstance(value, Scalar):
+        return _of_number(value)
+    if isinstance(value, jax.Array):
+        return truth(adopt(value))
+    if isinstance(value, Array):
+        ambiguous = "The truth value of an array with {} elements is ambiguous. Use a.any() or a.all()"
+        raise_when(integers.negate(integers.equal(value.size, 1)), ValueError, ambiguous, value.size)
+        return truth(value[(0,) * value.ndim])
+    if isinstance(value, Choice):
+        simple = not any(isinstance(each, Array) or _own_test(each) for each in value.alternatives)
+        return branches.for_each(value, truth, pure=simple)
+    if isinstance(value, Traced):
+        return bool(value)
+    if isinstance(value, (list, collections.deque)) and has_rows(value):
+        return integers.less(0, length_of(value))
+    if isinstance(value, dict):
+        return truth(Traced.rules.call(len, value))
+    test = _own_test(value)
+    return truth(Traced.rules.call(test, value)) if test else bool(value)
+
+
+def _own_test(value: Any) -> Any:
+    cls = type(value)
+    return objects.keeps_state_in_attributes(cls) and (getattr(cls, "__bool__", None) or getattr(cls, "__len__", None))
+
+
+def _of_number(value: Scalar) -> Bool:
+    if raws.is_known(value.raw):
+        return bool(value.raw)
+    if value.letter == "i":
+        return integers.negate(integers.equal(value, 0))
+    result = Scalar(raws.cast(value.raw, np.dtype(bool)), Kind.PYTHON, value.origins)
+    result.implies = value.implies
+    return result

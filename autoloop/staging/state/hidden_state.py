@@ -1,0 +1,89 @@
+"""Objects whose state the journal cannot see, such as iterators and random generators."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from autoloop.staging.state import objects
+from autoloop.tracing.context import current
+from autoloop.tracing.origins import DATA, Origins
+from autoloop.tracing.signals import NeedsConstant, refuse
+from autoloop.values.traced import Subscriptable, Traced
+
+_FIX = "Draw or read the values beforehand, and pass them in as an array."
+_STATELESS = (
+    type,
+    types.ModuleType,
+    types.BuiltinFunctionType,
+    np.ufunc,
+    np.ndarray,
+    np.finfo,
+    np.iinfo,
+    tuple,
+    property,
+)
+
+
+def has_hidden_state(value: Any) -> bool:
+    if (
+        value is NotImplemented
+        or type(value) is object
+        or isinstance(value, (Traced, *_STATELESS))
+        or objects.is_value(value)
+    ):
+        return False
+    if hasattr(type(value), "reaches") and not isinstance(value, Iterator):
+        return False  # It shows the journal what it holds.
+    package = objects.package_of_class(type(value))
+    if package in objects.JAX_PACKAGES or package in ("typing", "operator", "_operator", "types"):
+        return False
+    return not (objects.is_mutable(value) or callable(value) or objects.split(value) or isinstance(value, DICT_VIEWS))
+
+
+DICT_VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+
+
+def note_birth(value: Any) -> None:
+    trace = current()
+    trace.stateful.setdefault(id(value), (value, trace.tick()))
+
+
+def touch(value: Any) -> None:
+    """The state is about to change. That is right only if it happens while tracing exactly as it would in Python."""
+    trace, name = current(), type(value).__name__
+    born = trace.stateful.get(id(value), (None, 0))[1]
+    if trace.block.start > born:
+        cause = f"A {name} is used in a compiled loop or branch, which cannot carry its state."
+        raise NeedsConstant(trace.control_since(born), cause, _FIX)
+
+
+class Opaque(Subscriptable):
+    """Stands for such an object from outside the call. It can be passed around, and any use of it is refused."""
+
+    def __init__(self, python_type: type) -> None:
+        self.python_type = python_type
+
+    @property
+    def origins(self) -> Origins:
+        return DATA
+
+    def constant(self, use: str, fix: str = "") -> Any:
+        name = self.python_type.__name__
+        if hasattr(self.python_type, "__array__"):
+            kind = "An array whose dtype is not a number" if self.python_type is np.ndarray else f"A {name}"
+            refuse(f"{kind} does not behave as a plain numeric array does.", "Pass `np.asarray` of the numbers in it.")
+        refuse(
+            f"This uses a {name} from outside the function, whose state compiled code can neither see nor change.", _FIX
+        )
+
+    def load_as_array(self, dtype: Any) -> Any:
+        return self.constant("")
+
+    def __next__(self) -> Any:
+        return self.constant("")
+
+    as_index = Traced.__index__

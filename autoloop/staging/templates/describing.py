@@ -1,0 +1,140 @@
+"""The template of a value. Describing emits no operations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from autoloop.operators import NO_VALUE
+from autoloop.staging.state import objects
+from autoloop.staging.state.objects import Pin
+from autoloop.staging.templates import key_order
+from autoloop.staging.templates.choice import Choice
+from autoloop.staging.templates.joining import join_all
+from autoloop.staging.templates.rows import Rows
+from autoloop.staging.templates.text import Text
+from autoloop.staging.templates.variants import (
+    Const,
+    Listing,
+    Number,
+    Path,
+    Record,
+    Run,
+    Template,
+    Tensor,
+    Variant,
+    Words,
+)
+from autoloop.tracing import limits
+from autoloop.tracing.origins import NONE
+from autoloop.tracing.signals import refuse
+from autoloop.values import integers
+from autoloop.values import raw as raws
+from autoloop.values.array import Array, adopt
+from autoloop.values.buffers import Guard
+from autoloop.values.scalar import Scalar, dtype_of, is_number, kind_of, limits_of
+from autoloop.values.traced import Kind, origins_of
+
+IsOld = Callable[[Any], bool]
+"""Whether an object was there before the paths parted. It then keeps its identity."""
+
+_LONG_LIST = 32
+
+
+class Sighting(NamedTuple):
+    """An array or a new mutable object, which is at `path` while `guard` holds."""
+
+    path: Path
+    guard: Guard
+    value: Any
+    variant: Variant
+
+
+class Describer:
+    def __init__(self, is_old: IsOld) -> None:
+        self.is_old = is_old
+        self.sightings: list[Sighting] = []
+
+    def template(self, value: Any, path: Path = (), guard: Guard = ()) -> Template:
+        if value is NO_VALUE:
+            return ()
+        if isinstance(value, Choice):
+            cases = enumerate(value.alternatives)
+            return join_all(self.template(each, path, (*guard, (value.selector, k))) for k, each in cases)
+        if len(path) > 2 * limits.INPUT_DEPTH:
+            refuse("An object that contains itself passes through a compiled loop or branch.", "Make it beforehand.")
+        value = _adopted(value)
+        variant, fields = outline(value, self.is_old)
+        if isinstance(variant, Record):
+            variant = Record(variant.shape, self._children(fields, (*path, variant.key), guard))
+        elif isinstance(variant, Listing):
+            variant = Listing(self._children(fields, (*path, variant.key), guard))
+        if isinstance(variant, (Tensor, Listing)) or (isinstance(variant, Record) and variant.shape.is_mutable):
+            self.sightings.append(Sighting(path, guard, value, variant))
+        return (variant,)
+
+    def _children(self, fields: list[Any], path: Path, guard: Guard) -> tuple[Template, ...]:
+        return tuple(self.template(each, (*path, k), guard) for k, each in enumerate(fields))
+
+
+def _adopted(value: Any) -> Any:
+    return adopt(value) if isinstance(value, (np.ndarray, jax.Array)) else value
+
+
+def outline(value: Any, is_old: IsOld) -> tuple[Variant, list[Any]]:
+    """The variant of a value, with a container's templates left empty, and the values that go there."""
+    value = _adopted(value)
+    old = is_old(value)
+    same = Pin(value) if old else None
+    if is_number(value):
+        return describe_number(value, old), []
+    if isinstance(value, Array):
+        windowed = tuple(not isinstance(length, int) for length in value.shape)
+        dtype = raws.canonical(value.dtype)
+        return Tensor(dtype, value.bounds, windowed, value.kind, value.layout, same, value.origins), []
+    if isinstance(value, Rows):
+        start = 0 if value.is_static else value.start
+        first, length = describe_number(start, False), describe_number(value.length, False)
+        return Run(value.item, value.capacity, first, length, same, origins=value.made_by), []
+    if isinstance(value, Text) and not old:
+        return Words(Pin(value.render), tuple((each.shape, each.dtype) for each in value.values)), []
+    if old and not isinstance(value, tuple):
+        return Const(Pin(value)), []
+    if type(value) is list:
+        return Listing(()), compressed(value)
+    parts = objects.split_traced(value)
+    if parts and isinstance(value, dict) and (times := key_order.times_of(value)):
+        parts = parts[0]._replace(timed=True), parts[1] + times
+    return (Const(Pin(value)), []) if parts is None else (Record(parts[0], ()), parts[1])
+
+
+def describe_number(value: Any, old: bool) -> Number:
+    dtype, kind = raws.canonical(dtype_of(value)), kind_of(value)
+    traced = isinstance(value, Scalar)
+    weak = kind is Kind.PYTHON or (traced and kind is not Kind.NUMPY and jax.typeof(value.raw).weak_type)
+    lo = hi = 0
+    if raws.letter(dtype) in "biu":
+        lo, hi = integers.lower(value), integers.upper(value)
+        if traced:
+            least, most = limits_of(dtype)
+            lo, hi = max(lo, least), min(hi, most)
+    return Number(dtype, kind, weak, lo, hi, Pin(value) if old or not traced else None, origins_of(value))
+
+
+def compressed(entries: list[Any]) -> list[Any]:
+    """A long list of known numbers as one run, which costs the same whatever its length."""
+    if len(entries) <= _LONG_LIST or not set(map(type, entries)) <= {bool, int, float}:
+        return entries
+    column = np.array(entries)
+    if column.dtype.kind not in "bif":
+        return entries
+    dtype = raws.canonical(column.dtype)
+    lo, hi = (int(column.min()), int(column.max())) if dtype.kind != "f" else (0, 0)
+    if dtype.kind == "i" and (lo < limits_of(dtype)[0] or hi > limits_of(dtype)[1]):
+        return entries
+    return [
+        Rows((Number(dtype, Kind.PYTHON, True, lo, hi),), (column.astype(dtype),), 0, len(entries), len(entries), NONE)
+    ]

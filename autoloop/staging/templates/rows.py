@@ -1,0 +1,117 @@
+"""Items of a list that live in arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from autoloop.staging.templates.variants import Number, Template, Tensor, constants_in, origins_in
+from autoloop.tracing.origins import Origins
+from autoloop.tracing.signals import need_constant
+from autoloop.values import integers, views
+from autoloop.values import raw as raws
+from autoloop.values.integers import Int
+from autoloop.values.raw import Raw
+from autoloop.values.traced import Traced, origins_of
+from autoloop.values.views import Axis, View
+from autoloop.values.windows import Padded
+
+
+class Rows(Traced):
+    """One entry of a real Python list that stands for `length` items of it.
+
+    Being immutable, it survives `+`, `append` and copying as the items would. Each leaf of the items' template
+    has a column, in which the items begin at `start`. `made_by` is the control flow that put them there.
+    """
+
+    is_run = True
+
+    def __init__(
+        self, item: Template, columns: tuple[Raw, ...], start: Int, length: Int, room: int, made_by: Origins
+    ) -> None:
+        self.item, self.columns, self.room = item, columns, room
+        self.start, self.length, self.made_by = start, length, made_by
+
+    @property
+    def origins(self) -> Origins:
+        return origins_in(self.item) | origins_of(self.start, self.length) | self.made_by
+
+    @property
+    def is_static(self) -> bool:
+        return isinstance(self.start, int) and isinstance(self.length, int)
+
+    @property
+    def capacity(self) -> int:
+        return self.length if isinstance(self.length, int) and isinstance(self.start, int) else self.room
+
+    def parts(self) -> tuple[Any, ...]:
+        return *(variant.same.value for variant in self.item if variant.same is not None), *constants_in(self.item)
+
+    def part(self, start: Int, length: Int) -> Rows:
+        return Rows(self.item, self.columns, start, length, self.room, self.made_by)
+
+    def with_columns(self, item: Template, columns: Iterable[Raw]) -> Rows:
+        return Rows(item, tuple(columns), self.start, self.length, self.room, self.made_by)
+
+    def sliced(self, first: Int, step: Int, length: Int) -> Rows:
+        """Every `step`th item from `first`, in columns of their own."""
+        bound = max(min(integers.upper(length), self.room), 0)
+        at = integers.add(self.start, first)
+        columns = []
+        for column in self.columns:
+            rest = View.whole(column.shape).axes[1:]
+            view = View((at, *(0 for _ in rest)), (Axis(0, step, length if bound else 0, bound), *rest))
+            columns.append(views.read(column, view).leading().data)
+        return Rows(self.item, tuple(columns), 0, length, bound, self.made_by | origins_of(first, step))
+
+    def tight(self) -> Rows:
+        """With columns of exactly `capacity` rows."""
+        return self if self.capacity == self.room else self.sliced(0, 1, self.length)
+
+    def constant(self, use: str, fix: str = "") -> Any:
+        need_constant(origins_of(self.length) | self.made_by, use, fix)
+
+    def __eq__(self, other: object) -> Any:
+        return self.constant("to compare lists")
+
+    __hash__ = Traced.__hash__
+
+    def load_as_array(self, dtype: Any) -> Padded:
+        rows = self.tight()
+        if not (len(self.item) == len(self.columns) == 1 and isinstance(self.item[0], (Number, Tensor))):
+            rows = self.rules.rows_as_arrays(rows)
+        (column,) = rows.columns
+        rest = View.whole(column.shape).axes[1:]
+        bound = max(min(integers.upper(rows.length), rows.room), 0)
+        view = View((rows.start, *(0 for _ in rest)), (Axis(0, 1, rows.length, bound), *rest))
+        contents = views.read(column, view)
+        return contents if dtype is None else contents._replace(data=raws.cast(contents.data, dtype))
+
+
+Segment = Rows | list[Any]
+
+
+def segments_of(entries: Iterable[Any]) -> list[Segment]:
+    """Each run, and each stretch of ordinary items between them."""
+    segments: list[Segment] = []
+    for entry in entries:
+        if isinstance(entry, Rows):
+            segments.append(entry)
+        elif segments and isinstance(last := segments[-1], list):
+            last.append(entry)
+        else:
+            segments.append([entry])
+    return segments
+
+
+def has_rows(entries: Any) -> bool:
+    return Rows in map(type, entries)
+
+
+def length_of(entries: Any) -> Int:
+    total: Int = len(entries)
+    if has_rows(entries):
+        for entry in entries:
+            if isinstance(entry, Rows):
+                total = integers.add(integers.sub(total, 1), entry.length)
+    return total

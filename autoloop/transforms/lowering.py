@@ -1,0 +1,44 @@
+"""Hands a program to XLA, through the optimisation passes."""
+
+from typing import Any
+
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.interpreters import partial_eval
+
+from autoloop import passes
+from autoloop.backends.host import is_host_call
+from autoloop.backends.xla import callbacks, pipeline
+from autoloop.backends.xla.devices import Devices
+from autoloop.ir import Op
+from autoloop.transforms.derived import has_effects
+from autoloop.transforms.evaluator import Env, Evaluator
+from autoloop.transforms.normal_form import (
+    read,
+)
+from autoloop.transforms.tracing import settings, trace
+
+
+def lower(ctx: Any, program: ClosedJaxpr, *args: Any) -> Any:
+    platforms, devices = ctx.platforms or ctx.module_context.platforms, Devices.of(ctx)
+    # A loop that is compiled as one kernel cannot hold the collectives that partitioning may add to it.
+    with settings(program), passes.disabled(*(["kernels"] if devices.partitioned else [])):
+        if program.jaxpr.is_high and (expand := getattr(partial_eval, "lower_jaxpr2", None)):
+            program = expand(program)
+        if has_effects(program):
+            program = _with_callbacks(program, devices)
+        optimised = pipeline.optimise(program, platform=platforms[0] if len(platforms) == 1 else "any")
+        return callbacks.lower_plainly(ctx, jaxpr_as_fun(optimised), args, has_calls=bool(program.effects))
+
+
+def _with_callbacks(program: ClosedJaxpr, devices: Devices) -> ClosedJaxpr:
+    """Replace the host calls ahead of lowering, so that the loops around them know to carry a token."""
+
+    class Emitter(Evaluator):
+        def op(self, op: Op, env: Env) -> None:
+            if is_host_call(op):
+                callbacks.emit(devices, False, *env.each(op.inputs), **op.attrs["equation"].params)
+            else:
+                super().op(op, env)
+
+    graph = read(program)
+    return trace(lambda *args: Emitter().call(graph, args).each(graph.results), program.in_avals)

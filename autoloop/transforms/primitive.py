@@ -1,0 +1,211 @@
+"""The primitive that calls a program, and its rule for each of JAX's transformations."""
+
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Primitive, Var
+from jax.interpreters import ad, batching, mlir, partial_eval
+
+from autoloop.backends.host import host_p
+from autoloop.backends.xla import callbacks
+from autoloop.transforms import derived, lowering, normal_form, sharding
+from autoloop.transforms.derived import Mask, merge, negate
+from autoloop.transforms.forms import Form, Jvp, Plain, Tangent
+from autoloop.transforms.sharding import Axes
+from autoloop.transforms.tracing import cached, precision
+
+# Parameters: the `program`, the `form` to take of it, and the `axes` of `shard_map` along which every operand varies.
+program_p = Primitive("autoloop")
+program_p.multiple_results = True
+# Its operands are plain arrays. Any of JAX's high-level primitives inside it are expanded when it is lowered.
+program_p.is_high = lambda *avals, **params: False  # type: ignore[method-assign]
+
+
+def call_program(program: ClosedJaxpr, *args: Any) -> list[jax.Array]:
+    """Apply a program that was traced on plain shapes and dtypes, under whatever transformations are active."""
+    if any(isinstance(const, jax.core.Tracer) for const in program.consts):
+        program, args = derived.closure_free(program.jaxpr), (*program.consts, *args)
+    with precision(program):
+        avals = list(map(jax.typeof, args))
+        if sharding.varying([*avals, *program.out_avals]):
+            return _call_varying(program, args, avals)
+    return _bind(program, Plain(), frozenset(), args)
+
+
+def _call_varying(program: ClosedJaxpr, args: Sequence[Any], avals: Sequence[Any]) -> list[jax.Array]:
+    """Inside `shard_map`, make one call for each set of axes along which results vary."""
+    every = sharding.varying([*avals, *program.out_avals])
+    kinds = [sharding.varying([aval]) for aval in program.out_avals]
+    for axis in every:
+        reached = derived.affected(program, tuple(axis in sharding.varying([aval]) for aval in avals))
+        kinds = [kind | {axis} if bit else kind for kind, bit in zip(kinds, reached)]
+    results: list[Any] = [None] * len(kinds)
+    for axes in dict.fromkeys([every, *kinds]):
+        inputs = tuple(sharding.varying([aval]) <= axes for aval in avals)
+        outputs = tuple(kind == axes for kind in kinds)
+        piece = program if all(inputs + outputs) else derived.part(program, inputs, outputs, axes == every)
+        values = _bind(piece, Plain(), axes, [sharding.vary(arg, axes) for arg in compress(args, inputs)])
+        results = merge(outputs, values, list(compress(results, negate(outputs))))
+    return results
+
+
+def _bind(program: ClosedJaxpr, form: Form, axes: Axes, args: Sequence[Any]) -> list[Any]:
+    with precision(program):
+        return program_p.bind(*args, program=program, form=form, axes=axes)
+
+
+def _effects(program: ClosedJaxpr, form: Form) -> Any:
+    return (derived.silent(program) if isinstance(form, Tangent) else program).effects
+
+
+@program_p.def_effectful_abstract_eval
+def _abstract(*avals: Any, program: ClosedJaxpr, form: Form, axes: Axes) -> tuple[list[Any], Any]:
+    return sharding.result_avals(form.results(program), avals, axes), _effects(program, form)
+
+
+@cached
+def _compiled(program: ClosedJaxpr, axes: Axes) -> Callable[..., list[Any]]:
+    twin = ClosedJaxpr(program.jaxpr, program.consts)  # the cache would keep `program` itself alive for ever
+    return jax.jit(lambda *args: _bind(twin, Plain(), axes, args))
+
+
+@program_p.def_impl
+def _run(*args: Any, program: ClosedJaxpr, form: Form, axes: Axes) -> list[Any]:
+    # Under each of these settings `jit` would call its function eagerly, which leads back here.
+    with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False), precision(program):
+        return _compiled(form.expand(program), axes)(*args)
+
+
+def _lower(ctx: Any, *args: Any, program: ClosedJaxpr, form: Form, axes: Axes) -> Any:
+    return lowering.lower(ctx, form.expand(program), *args)
+
+
+def _jvp(
+    primals: Sequence[Any], tangents: Sequence[Any], *, program: ClosedJaxpr, form: Form, axes: Axes
+) -> tuple[list[Any], list[Any]]:
+    program = form.expand(program)
+    moving = tuple(type(t) is not ad.Zero and jax.typeof(t).dtype != jax.dtypes.float0 for t in tangents)
+    count, perturbed = len(program.out_avals), derived.perturbed(program, moving)
+    if any(perturbed):
+        outs = _bind(program, Jvp(moving), axes, [*primals, *compress(tangents, moving)])
+    else:
+        outs = _bind(program, Plain(form.has_tangents), axes, primals)
+    types = [jax.typeof(out).to_tangent_aval() for out in outs[:count]]
+    moved = list(map(sharding.shard_like, outs[count:], compress(types, perturbed)))
+    return outs[:count], merge(perturbed, moved, list(map(ad.Zero, compress(types, negate(perturbed)))))
+
+
+def _is_linearisation(form: Form, unknown: Mask) -> bool:
+    return isinstance(form, Jvp) and not any(unknown[: len(form.moving)])
+
+
+def _split(program: ClosedJaxpr, unknown: Mask) -> tuple[ClosedJaxpr, ClosedJaxpr, Mask]:
+    """The part that the known arguments determine, the rest from all arguments, and which results the rest gives."""
+    late, late_effects = derived.affected(program, unknown), derived.effects_affected(program, unknown)
+    first = derived.part(program, negate(unknown), negate(late), not late_effects)
+    return first, derived.part(program, (True,) * len(unknown), late, late_effects), late
+
+
+def _partial_eval(trace: Any, *tracers: Any, program: ClosedJaxpr, form: Form, axes: Axes) -> list[Any]:
+    def stage(program: ClosedJaxpr, form: Form, args: Sequence[Any]) -> list[Any]:
+        with precision(program):
+            return trace.default_process_primitive(program_p, args, {"program": program, "form": form, "axes": axes})
+
+    unknown = tuple(not tracer.is_known() for tracer in tracers)
+    if not any(unknown) or not form.has_tangents:
+        return stage(program, form, tracers)
+    known = [tracer.pval.get_known() for tracer in compress(tracers, negate(unknown))]
+    if isinstance(form, Jvp) and _is_linearisation(form, unknown):
+        n_args, n_results = len(form.moving), len(program.out_avals)
+        outs = _bind(derived.forward(program, form.moving), Plain(), axes, known[:n_args])
+        operands = [*tracers[:n_args], *outs[n_results:], *tracers[n_args:]]
+        return [*outs[:n_results], *stage(program, Tangent(form.moving), operands)]
+    first, rest, late = _split(form.expand(program), unknown)
+    early = _bind(first, Plain(True), axes, known)
+    return merge(late, stage(rest, Plain(True), tracers), early)
+
+
+def _recompute(saveable: Any, unknown_in: Sequence[bool], available: Sequence[bool], eqn: JaxprEqn) -> tuple[Any, ...]:
+    """Under `jax.checkpoint`: the equation of the forward pass, and the one that repeats it without effects."""
+    program, form, unknown = eqn.params["program"], eqn.params["form"], tuple(unknown_in)
+    saved = [atom for atom, there in zip(eqn.invars, available) if isinstance(atom, Var) and not there]
+    first, late, again = None, (True,) * len(eqn.outvars), eqn
+    if not any(unknown):
+        first, late = eqn, negate(late)
+    elif _is_linearisation(form, unknown):
+        count = len(program.out_avals)
+        late = tuple(slot >= count for slot in range(len(late)))
+        first = _rebuild(eqn, program, Plain(), eqn.invars[: len(form.moving)], eqn.outvars[:count])
+    elif form.has_tangents and not derived.effects_affected(form.expand(program), unknown):
+        early, _, late = _split(form.expand(program), unknown)
+        known = list(compress(eqn.invars, negate(unknown)))
+        first = _rebuild(eqn, early, Plain(True), known, list(compress(eqn.outvars, negate(late))))
+    if first is not None and not isinstance(form, Tangent):
+        again = _rebuild(eqn, derived.silent(program), form, eqn.invars, eqn.outvars)
+    return first, again, list(late), [True] * len(late), saved
+
+
+def _rebuild(eqn: JaxprEqn, program: ClosedJaxpr, form: Form, invars: list[Any], outvars: list[Any]) -> JaxprEqn:
+    params = {**eqn.params, "program": program, "form": form}
+    return eqn.replace(invars=invars, outvars=outvars, params=params, effects=_effects(program, form))
+
+
+def _transpose(cotangents: Sequence[Any], *args: Any, program: ClosedJaxpr, form: Form, axes: Axes) -> list[Any]:
+    linear = tuple(map(ad.is_undefined_primal, args))
+    present = [type(ct) is not ad.Zero and jax.typeof(ct).dtype != jax.dtypes.float0 for ct in cotangents]
+    if not any(present):
+        return [None] * len(args)
+    given = list(compress(cotangents, present))
+    if isinstance(form, Tangent) and not any(linear[: (fixed := len(args) - sum(form.moving))]):
+        results = tuple(merge(derived.perturbed(program, form.moving), present, [False] * len(program.out_avals)))
+        backward = derived.backward(program, form.moving, results)
+        outs = list(compress(_bind(backward, Plain(), axes, [*args[:fixed], *given]), linear[fixed:]))
+    else:
+        backward = derived.transposed(form.expand(program), linear, tuple(present))
+        outs = _bind(backward, Plain(), axes, [*compress(args, negate(linear)), *given])
+    outs = [sharding.shard_like(out, arg.aval) for out, arg in zip(outs, compress(args, linear))]
+    return merge(linear, outs, [None] * len(args))
+
+
+def _batch(
+    axis: Any, args: Sequence[Any], dims: Sequence[int | None], *, program: ClosedJaxpr, form: Form, axes: Axes
+) -> tuple[list[Any], list[int | None]]:
+    mapped = tuple(dim is not None for dim in dims)
+    if not any(mapped) and not _effects(program, form):
+        outs = _bind(program, form, axes, args)
+        return outs, [None] * len(outs)
+    # An anonymous axis may have a new name in each call, which would defeat the cache.
+    named = any(getattr(effect, "name", None) == axis.name for effect in program.effects)
+    program, varying = derived.batched(form.expand(program), mapped, axis.size, axis.name if named else _ROWS)
+    with precision(program):
+        args = [arg if dim is None else jnp.moveaxis(arg, dim, 0) for arg, dim in zip(args, dims)]
+    return _bind(program, Plain(form.has_tangents), axes, args), [0 if bit else None for bit in varying]
+
+
+def _drop_unused(used: Sequence[bool], *rest: Any) -> tuple[list[bool], JaxprEqn | None]:
+    eqn = rest[-1]  # what comes before it depends on the version of JAX
+    program, form = eqn.params["program"], eqn.params["form"]
+    if not any(used) and (isinstance(form, Tangent) or not derived.has_effects(program)):
+        return [False] * len(eqn.invars), None
+    # On an explicit mesh the types of the results follow from all the operands.
+    if all(used) or not isinstance(form, Plain) or any(any(atom.aval.sharding.spec) for atom in eqn.invars):
+        return [True] * len(eqn.invars), eqn
+    program, inputs = derived.pruned(program, tuple(used))
+    invars, outvars = list(compress(eqn.invars, inputs)), list(compress(eqn.outvars, used))
+    return list(inputs), _rebuild(eqn, program, form, invars, outvars)
+
+
+_ROWS = object()
+
+normal_form.callees[program_p] = lambda program, form, axes: form.expand(program)
+mlir.register_lowering(program_p, _lower, cacheable=False)
+mlir.register_lowering(host_p, callbacks.lower, cacheable=False)
+ad.primitive_jvps[program_p] = _jvp
+ad.primitive_transposes[program_p] = _transpose
+batching.fancy_primitive_batchers[program_p] = _batch
+partial_eval.custom_partial_eval_rules[program_p] = _partial_eval
+partial_eval.partial_eval_jaxpr_custom_rules[program_p] = _recompute
+partial_eval.dce_rules[program_p] = _drop_unused
