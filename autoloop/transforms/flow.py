@@ -6,11 +6,12 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import compress
 from typing import Any, TypeVar
 
-from autoloop.ir import Block, Op, Value, defined, walk
+from autoloop.ir import Block, Op, Value, walk
 from autoloop.transforms.normal_form import (
     WRITES,
     Branch,
     Loop,
+    computed,
     is_inexact,
     is_observable,
     is_view,
@@ -42,7 +43,7 @@ class Flow:
         self.users: dict[Value, list[Value]] = defaultdict(list)
         self.controlled: dict[Value, list[Value]] = defaultdict(list)
         self._previous: dict[Value, Value | None] = {}
-        self._defined = functools.cache(defined)
+        self._defined = functools.cache(computed)
         for node in walk(graph.ops):
             self._link(node)
         for value, sources in self.sources.items():
@@ -122,7 +123,8 @@ class Flow:
         if not isinstance(node, Loop | Branch):
             return node.inputs[0] if node.name in WRITES or is_view(node) else None
         slot = node.outputs.index(value)
-        roots = {self.root(block.results[slot], self._defined(block)) for block in node.blocks}
+        blocks = [node.body] if isinstance(node, Loop) else node.blocks
+        roots = {self.root(block.results[slot], self._defined(block)) for block in blocks}
         if isinstance(node, Loop):
             return node.inits[slot] if roots == {node.body.params[slot]} else None
         return roots.pop() if len(roots) == 1 and roots <= node.captured else None

@@ -56,6 +56,11 @@ class Branch(Op):
         return {value for block in self.blocks for value in free_values(block)}
 
 
+def computed(block: Block) -> set[Value]:
+    """The values that the block's own operations give."""
+    return {value for op in block.ops for value in op.outputs}
+
+
 def kind(op: Op) -> str:
     """The operation's name, or its primitive's if it is opaque."""
     return op.attrs["equation"].primitive.name if op.name == "opaque" else op.name

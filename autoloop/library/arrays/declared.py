@@ -61,7 +61,11 @@ _BY_NAME: dict[str, Callable[..., np.dtype]] = {
     "scipy.linalg.solve": lambda *dtypes: _lapack(_inexact(*dtypes)),
     "scipy.linalg.toeplitz": np.result_type,
 }
-_INTEGER_RESULTS: dict[str, np.dtype] = {"matrix_rank": np.dtype(np.intp), "lstsq": np.dtype(np.int32), "lu_factor": np.dtype(np.int32)}
+_INTEGER_RESULTS: dict[str, np.dtype] = {
+    "matrix_rank": np.dtype(np.intp),
+    "lstsq": np.dtype(np.int32),
+    "lu_factor": np.dtype(np.int32),
+}
 _SQUARE = frozenset(
     "cho_factor cho_solve cholesky det eigh eigvalsh expm inv matrix_power slogdet solve solve_triangular".split()  # noqa: SIM905
 )

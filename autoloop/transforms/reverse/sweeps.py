@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from autoloop.ir import Block, Value, defined, walk
+from autoloop.ir import Block, Value, walk
 from autoloop.ir.reader import aval
 from autoloop.ir.slicing import put, strong, take
 from autoloop.transforms.evaluator import Env, Evaluator, Residual, State
@@ -18,6 +18,7 @@ from autoloop.transforms.flow import Flow, is_active
 from autoloop.transforms.normal_form import (
     Branch,
     Loop,
+    computed,
     read,
 )
 from autoloop.transforms.reverse import checkpoints
@@ -82,7 +83,7 @@ class _Recorder(Evaluator):
     def block(self, block: Block, env: Env) -> None:
         # Save each value as soon as it exists, while the array that it was read from is still intact.
         tracks = {track.value: track for track in self.plan.tracks[block]}
-        for value in sorted(tracks.keys() - defined(block)):
+        for value in sorted(tracks.keys() - computed(block)):
             self.save(tracks[value], env)
         for node in filter(self.keeps, block.ops):
             self.node(node, env)

@@ -157,7 +157,9 @@ class Plan:
         # For arrays updated in place that makes segments long, and a few checkpoints are enough.
         slots = _rows(state, 128) if state <= 16 * record else max(8, min(64, (256 << 10) // state))
         states = {value: Residual((slots, *value.shape), value.dtype) for value in carried}
-        positions, levels, count, last_steps, step = (Residual(s, np.int32) for s in [(slots,), (slots,), (), (), ()])
+        positions, levels, count, last_steps, step = (
+            Residual(s, np.dtype(np.int32)) for s in [(slots,), (slots,), (), (), ()]
+        )
         self.segments[loop] = Segments(steps, slots, replay, states, positions, levels, count, last_steps, step)
         return loop.captured & replay
 

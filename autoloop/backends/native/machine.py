@@ -1,0 +1,59 @@
+"""From LLVM's text to code in memory, for the processor that we run on."""
+
+import functools
+import os
+import threading
+
+import llvmlite.binding as llvm
+
+# LLVM is not safe to enter from two threads, nor to be forked in the middle of.
+lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+
+@functools.cache
+def features() -> str:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.get_host_cpu_features().flatten()
+
+
+def _target(speed: int) -> llvm.TargetMachine:
+    enabled, target = features(), llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(cpu=llvm.get_host_cpu_name(), features=enabled, opt=speed, jit=True)
+
+
+def provide(symbol: str, address: int) -> None:
+    """Let all later code call what is at `address` by this name."""
+    with lock:
+        llvm.add_symbol(symbol, address)
+
+
+class Code:
+    """One compiled module. Its memory is freed with this object."""
+
+    def __init__(self, text: str, *, speed: int = 2, keep_text: bool = False) -> None:
+        with lock:
+            target = _target(speed)
+            # A context of its own, or its constants and types would stay for the life of the process.
+            self._context = llvm.create_context()
+            module = llvm.parse_assembly(text, self._context)
+            module.triple, module.data_layout = llvm.get_process_triple(), str(target.target_data)
+            module.verify()
+            options = llvm.create_pipeline_tuning_options(speed_level=speed)
+            options.slp_vectorization = False
+            passes = llvm.create_pass_builder(target, options)
+            passes.getModulePassManager().run(module, passes)
+            self.optimised_text = str(module) if keep_text else None
+            self._engine = llvm.create_mcjit_compiler(module, target)
+            self._engine.finalize_object()
+
+    def address(self, symbol: str) -> int:
+        with lock:
+            return self._engine.get_global_value_address(symbol)
+
+    def __del__(self) -> None:
+        # The engine owns the module, which must go before its context.
+        if hasattr(self, "_engine"):
+            self._engine.close()
