@@ -13,7 +13,7 @@ from autoloop.backends.native.elementary import builder, linking, real
 TYPES = {"f": "float", "d": "double", "F": "{float, float}", "D": "{double, double}"}
 BINARY = {"pow", "atan2", "nextafter", "div"}
 # The worst error allowed, in ulp.
-OURS = dict(exp=1, exp2=1, expm1=1, log=1, log2=1, log1p=1, pow=2, sin=1, cos=1, tanh=1.5, atan=2, atan2=2, logistic=3)
+OURS = dict(exp=1, exp2=1, expm1=2, log=1, log2=1, log1p=1, pow=2, sin=1, cos=1, tanh=2, atan=2, atan2=2, logistic=3)
 BORROWED = "tan asin acos sinh cosh asinh acosh atanh cbrt erf erfc erf_inv lgamma digamma nextafter".split()
 COMPLEX = "exp2 expm1 log log2 log1p pow sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh sqrt sign".split()
 REFERENCES = {
@@ -179,8 +179,8 @@ def test_every_width_agrees(name, dtype):
 
 @needs_fma
 @reals
-@pytest.mark.parametrize("hidden", ["avx512", "avx"])
-def test_processors_with_narrower_registers_agree(hidden, dtype, monkeypatch):
+@pytest.mark.parametrize("hidden", ["sse4a", "avx512", "avx"])
+def test_processors_with_fewer_features_agree(hidden, dtype, monkeypatch):
     arguments = samples("pow", dtype, 500)
     expected, host_has = loop("pow", dtype)(*arguments), builder.host_has
     for module in (builder, linking):

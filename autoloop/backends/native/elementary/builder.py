@@ -68,6 +68,20 @@ class Body:
         self._enter(after, f"label %{after}")
         return self.emit(usual.kind, f"phi {usual.type} [{usual.name}, %{before}], [{mended.name}, %{last}]")
 
+    def shortcut(self, mask: Value, quick: Callable[[], Value], general: Callable[[], Value]) -> Value:
+        """`general()`, to which `quick()` must be identical where `mask` holds. Only scalar code gains by branching."""
+        if self.lanes > 1:
+            return general()
+        short, long, after = (f"{name}{len(self._lines)}" for name in ("short", "long", "after"))
+        self._enter(short, f"{mask}, label %{short}, label %{long}")
+        first, first_block = quick(), self._block
+        self._enter(long, f"label %{after}")
+        second, second_block = general(), self._block
+        self._enter(after, f"label %{after}")
+        return self.emit(
+            first.kind, f"phi {first.type} [{first.name}, %{first_block}], [{second.name}, %{second_block}]"
+        )
+
     def call(self, symbol: str, *arguments: Value) -> Value:
         return self.emit(arguments[0].kind, f"call {arguments[0].type} {symbol}({', '.join(map(str, arguments))})")
 

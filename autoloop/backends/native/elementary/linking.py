@@ -48,8 +48,8 @@ def _through(symbol: str, lanes: int, *arguments: Value) -> Value:
 def compiled(name: str, kind: str, arity: int, formula: Callable[..., Value]) -> Function:
     """A module that calls it compiles only the call, and the vectoriser swaps that for a variant of its width."""
     stem, widths = f"autoloop.{name}.{kind}", _widths(kind)
-    # Many processors with 512-bit registers are given 256-bit loops. Narrower ones are too rare to compile apart.
-    full = widths[: 2 if host_has("avx512f") else 1]
+    # Narrower variants call these, to compile faster. LLVM prefers 256 bits to 512 except for AMD, which has SSE4a.
+    full = widths[: 2 if host_has("avx512f") and not host_has("sse4a") else 1]
     texts, needs, declarations = [], set(), {}
     for lanes in (1, *widths):
         body = Body(lanes)

@@ -97,6 +97,7 @@ def tanh(x: Value) -> Value:
     inverse = 1.0 / (e + 2.0)
     quotient = e * inverse
     remainder = fma(-quotient, high, fma(quotient, -2.0, high)) + fma(-quotient, low, low)
+    # The same sum, but with the larger terms cancelling first when e > 2.
     large = fma(-quotient, high, high) + fma(quotient, -2.0, fma(-quotient, low, low))
     return intrinsic("copysign", fma(where(e > 2.0, large, remainder), inverse, quotient), x)
 
@@ -197,15 +198,19 @@ def _sine(x: Value, eighths: int) -> Value:
 
 
 def sin(x: Value) -> Value:
-    return _or_libm(abs(x) > FORMATS[x.kind].periodic_limit, where(x.equals(0.0), x, _sine(x, 0)), "sin", x)
+    form, square = FORMATS[x.kind], x * x
+    usual = x.body.shortcut(abs(x) < 0.196, lambda: x + x * square * polynomial(square, form.sin), lambda: _sine(x, 0))
+    return _or_libm(abs(x) > form.periodic_limit, where(x.equals(0.0), x, usual), "sin", x)
 
 
 def cos(x: Value) -> Value:
-    return _or_libm(abs(x) > FORMATS[x.kind].periodic_limit, _sine(x, 4), "cos", x)
+    form, square = FORMATS[x.kind], x * x
+    usual = x.body.shortcut(abs(x) < 0.196, lambda: 1.0 + square * polynomial(square, form.cos), lambda: _sine(x, 4))
+    return _or_libm(abs(x) > form.periodic_limit, usual, "cos", x)
 
 
 def _angle(rise: Value, run: Value, backwards: Value) -> Value:
-    """The angle of the point (run, rise), or (-run, rise) if `backwards`. Neither is negative, nor `run` extreme."""
+    """The angle of the point (run, rise), or (-run, rise) if `backwards`. Neither is negative."""
     form, steep = FORMATS[rise.kind], rise > run
     small, large = where(steep, run, rise), where(steep, rise, run)
     # atan(t) = atan(c) + atan((t - c) / (1 + t c)), where c is the nearest eighth.
@@ -221,8 +226,13 @@ def _angle(rise: Value, run: Value, backwards: Value) -> Value:
 
 
 def atan(x: Value) -> Value:
-    size = abs(x)
-    return intrinsic("copysign", _angle(where(size > 1e30, 1e30, size), x.like(1.0), size < 0.0), x)
+    size, square = abs(x), x * x
+    angle = x.body.shortcut(
+        size < 1 / 16,
+        lambda: size + size * square * polynomial(square, FORMATS[x.kind].atan),
+        lambda: _angle(where(size > 1e30, 1e30, size), x.like(1.0), size < 0.0),
+    )
+    return intrinsic("copysign", angle, x)
 
 
 def atan2(y: Value, x: Value) -> Value:
