@@ -17,6 +17,7 @@ Control flow, with `n = op.carries`:
 from autoloop.ir.dataflow import (
     defined,
     dependents,
+    follow,
     free_values,
     has_effects,
     is_simple,
@@ -59,6 +60,7 @@ __all__ = [
     "copy_op",
     "defined",
     "dependents",
+    "follow",
     "free_values",
     "has_effects",
     "is_simple",

@@ -1,7 +1,7 @@
 """What a block holds, and what depends on what."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from autoloop.ir.nodes import Block, Op, Value
 from autoloop.ir.operations import LOOPS, PURE, SCATTERS, TRANSCENDENTAL
@@ -36,7 +36,9 @@ def use_counts(block: Block) -> Counter[Value]:
 
 
 def has_effects(op: Op) -> bool:
-    return any(inner.name == "opaque" and inner.attrs["equation"].effects for inner in walk([op]))
+    return any(
+        inner.name == "exit" or (inner.name == "opaque" and inner.attrs["equation"].effects) for inner in walk([op])
+    )
 
 
 def operands(op: Op) -> list[Value]:
@@ -80,6 +82,31 @@ def origin(value: Value, block: Block) -> Value:
         else:
             break
     return value
+
+
+def follow(block: Block, versions: set[Value], accepts: Callable[[Op, list[int]], bool]) -> list[int] | None:
+    """Track the versions of one variable through loops and branches, and give the results that hold one.
+
+    `accepts` sees each other operation that uses one, with the positions of those operands, and adds to `versions`
+    what it makes. None if it declines, or if a version decides a branch or leaves its place in a loop.
+    """
+    for op in block.ops:
+        places = [place for place, value in enumerate(op.inputs) if value in versions]
+        if op.name in LOOPS:
+            if places and places[-1] >= op.carries:
+                return None
+            for values in (op.outputs, *(inner.params for inner in op.blocks)):
+                versions.update(values[place] for place in places)
+            if [follow(inner, versions, accepts) for inner in op.blocks] != [*[[]] * (len(op.blocks) - 1), places]:
+                return None
+        elif op.blocks:
+            first, *others = [follow(branch, versions, accepts) for branch in op.blocks]
+            if places or first is None or any(other != first for other in others):
+                return None
+            versions.update(op.outputs[place] for place in first)
+        elif places and not accepts(op, places):
+            return None
+    return [place for place, value in enumerate(block.results) if value in versions]
 
 
 def dependents(block: Block, seeds: Iterable[Value]) -> set[Value]:

@@ -125,6 +125,7 @@ class Op:
     which = _Operand[Value]()
     cases = _Operand[list[Value]]()
     parts = _Operand[list[Value]]()
+    conditions = _Operand[list[Value]]()
 
     def __post_init__(self) -> None:
         for value in self.outputs:

@@ -47,6 +47,7 @@ OPERANDS: dict[str, tuple[str, ...]] = {
     "gather": ("array", "indices"),
     "select_n": ("which", "*cases"),
     "cond": ("which",),
+    "exit": ("*conditions",),  # Leaves the program if all hold. Only native code has it.
     "clamp": ("low", "operand", "high"),
     "pad": ("operand", "padding"),
     "iota": (),

@@ -9,6 +9,7 @@ from collections.abc import Hashable
 import jax
 
 from autoloop.jit.inputs import Walk, fingerprint
+from autoloop.jit.native_running import NativeRunner
 from autoloop.jit.program import Program, Request, refusal_at, trace_program
 from autoloop.jit.roots import are_all_same, first_change
 from autoloop.jit.running import Runner
@@ -77,7 +78,8 @@ class Cache:
         family.static = sorted(position for position in program.static_leaves if position < len(walk.leaves))
         if (name := first_change(program.roots, walk)) is not None:
             raise refusal_at(self.place, f"`{name}` changes each time it is read.", "Pass it in as an argument.")
-        runner = Runner(program, walk, self.name, self.place)
+        is_native = program.backend == "native" and program.is_plain_numpy
+        runner = (NativeRunner if is_native else Runner)(program, walk, self.name, self.place)
         if not any(isinstance(const, jax.core.Tracer) for const in program.jaxpr.consts):
             key = family.key(walk)
             family.runners[key] = [runner, *family.runners.get(key, ())][:_MOST_OUTSIDES]

@@ -121,9 +121,14 @@ class DirectResults(Results):
         """Gives a writable array. It gets an output of its own, since it may be that output's very memory."""
         at = len(self.values)
         self.values.append(value)
-        if transfer.is_large(value) and order == "C":
-            return lambda run: transfer.contents(run.values[at])
-        return lambda run: np.array(run.values[at], order=order)
+        is_lent = transfer.is_large(value) and order == "C"
+
+        def fetch(run: Run) -> np.ndarray:
+            if isinstance(array := run.values[at], np.ndarray):
+                return array if order == "C" else np.asarray(array, order=order)
+            return transfer.contents(array) if is_lent else np.array(array, order=order)
+
+        return fetch
 
     def write_back(self) -> Callable[[Run], None] | None:
         """The plan that makes the trace's changes to the caller's arrays and objects.
@@ -142,7 +147,9 @@ class DirectResults(Results):
 
         def write(run: Run) -> None:
             for position, fetch in arrays:
-                transfer.copy_into(run.originals[position], fetch(run))
+                # Native code has written in place.
+                if (new := fetch(run)) is not run.originals[position]:
+                    transfer.copy_into(run.originals[position], new)
             for change in changes:
                 change(run)
 

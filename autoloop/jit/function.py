@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import sys
 import types
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, overload
@@ -13,7 +14,8 @@ import jax
 import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
-from autoloop import library, operators, passes
+from autoloop import backends, library, operators, passes
+from autoloop.backends import Backend
 from autoloop.environment import is_set_test
 from autoloop.jit import eager
 from autoloop.jit.cache import Cache
@@ -63,9 +65,17 @@ class Compiled(Generic[P, R]):
     __name__: str
     __qualname__: str
 
-    def __init__(self, function: Callable[P, R], static: frozenset[Any], dialect: Dialect | None, checks: bool) -> None:
+    def __init__(
+        self,
+        function: Callable[P, R],
+        static: frozenset[Any],
+        dialect: Dialect | None,
+        checks: bool,
+        backend: Backend | None = None,
+    ) -> None:
         functools.update_wrapper(self, function, updated=["__dict__"] * isinstance(function, types.FunctionType))
         self._function, self._static, self._dialect, self._checks = function, static, dialect, checks
+        self._backend = backend
         self._cache = Cache(getattr(function, "__name__", type(function).__name__), last_line(function))
 
     def _autoloop_function(self) -> Callable[P, R]:
@@ -111,24 +121,26 @@ class Compiled(Generic[P, R]):
                 specs += [walk.spec(value, name in static) for name, value in kwargs.items()]
             else:
                 specs = walk.specs(args)
-            skipped = passes.skipped()
-            key = (*specs, *kwargs, direct, jax.enable_x64.value, skipped, exact)
+            skipped, backend = passes.skipped(), self._backend or backends.default()
+            key = (*specs, *kwargs, direct, jax.enable_x64.value, skipped, backend, exact)
             family = self._cache.families.get(key)
             found = (family and family.find(walk)) or self._cache.compile(
-                key, self._request(specs, kwargs, walk, direct), direct and not exact and "hope" not in skipped
+                key, self._request(specs, kwargs, walk, direct, backend), direct and not exact and "hope" not in skipped
             )
         except TooDeep:
             cause = f"An argument or a global holds containers more than {limits.INPUT_DEPTH} deep."
             raise refusal_at(self._cache.place, cause, "Pass the data in arrays.") from None
         return key, found[0], found[1]
 
-    def _request(self, specs: list[Spec], keywords: Iterable[str], walk: Walk, direct: bool) -> Request:
+    def _request(
+        self, specs: list[Spec], keywords: Iterable[str], walk: Walk, direct: bool, backend: Backend
+    ) -> Request:
         keywords, parameters = list(keywords), positional_names(self._function)
         positions = range(len(specs) - len(keywords))
         names = [parameters[k] if k < len(parameters) else f"args[{k - len(parameters)}]" for k in positions]
         keys: list[Hashable] = [*positions, *keywords]
         arguments = list(zip(specs, keys, names + keywords))
-        return Request(self._function, arguments, self._static, walk, direct, self._checks, self._dialect)
+        return Request(self._function, arguments, self._static, walk, direct, self._checks, self._dialect, backend)
 
     def lower(self, *args: Any, **kwargs: Any) -> Lowered:
         """The JAX program for these arguments, as `jax.jit(f).lower` gives it."""
@@ -143,11 +155,43 @@ class Compiled(Generic[P, R]):
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
-    def __reduce__(self) -> str:
-        return self.__qualname__
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name. cloudpickle takes a closure, or a function of `__main__`, by value, as it does a plain one."""
+        if self.__module__ != "__main__" and self._is_named():
+            return self.__qualname__
+        return _unpickled, (self._portable, self._static, self._dialect, self._checks, self._backend)
+
+    def _is_named(self) -> bool:
+        return _named(self.__module__, getattr(self, "__qualname__", "")) is self
+
+    @functools.cached_property
+    def _portable(self) -> Any:
+        """The function under a name that leads to it, since its own leads to this object."""
+        function = self._function
+        if not isinstance(function, types.FunctionType) or not self._is_named():
+            return function
+        twin = types.FunctionType(
+            function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+        )
+        twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, f"{self.__qualname__}._portable"
+        return twin
 
     def __repr__(self) -> str:
         return f"<autojit of {self._function!r}>"
+
+
+def _named(module: str, qualname: str) -> Any:
+    return functools.reduce(
+        lambda owner, name: getattr(owner, name, None), qualname.split("."), sys.modules.get(module)
+    )
+
+
+def _unpickled(function: Any, *options: Any) -> Compiled[..., Any]:
+    if (qualname := getattr(function, "__qualname__", "")).endswith("._portable"):
+        if _named(function.__module__, qualname) is function:
+            return _named(function.__module__, qualname.removesuffix("._portable"))
+        function.__qualname__ = qualname.removesuffix("._portable")
+    return Compiled(function, *options)
 
 
 class _Method:
@@ -179,6 +223,7 @@ def autojit(
     static_argnames: str | Iterable[str] = (),
     dialect: Dialect | None = None,
     checks: bool = True,
+    backend: Backend | None = None,
 ) -> Any:
     """Compile a plain Python or NumPy function, loops and branches included, with JAX.
 
@@ -189,16 +234,19 @@ def autojit(
         static_argnames: the same, by name.
         dialect: whether the tracers of an outer transformation are NumPy's arrays or JAX's, where `+=` must know.
         checks: `False` drops the checks of bounds, division and overflow, and every `assert`.
+        backend: `"xla"` leaves everything to XLA. The default is `AUTOLOOP_BACKEND`, or else `"native"`.
     """
     if dialect not in (None, "numpy", "jax"):
         raise ValueError(f'dialect must be "numpy", "jax" or None, not {dialect!r}')
+    if backend is not None:
+        backends.checked(backend, "backend")
 
     def decorate(function: Any) -> Any:
         if isinstance(function, (staticmethod, classmethod)):
             return type(function)(decorate(function.__func__))
         if not callable(function := unwrapped(function)):
             raise TypeError(f"autojit takes a function, not {type(function).__name__}")
-        return Compiled(function, static_keys(function, static_argnums, static_argnames), dialect, checks)
+        return Compiled(function, static_keys(function, static_argnums, static_argnames), dialect, checks, backend)
 
     return decorate if function is None else decorate(function)
 

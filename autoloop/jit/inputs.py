@@ -60,7 +60,7 @@ class Walk:
     def spec(self, value: Any, static: bool = False, depth: int = 0) -> Spec:
         """With `static`, Python and NumPy numbers are part of the description."""
         cls = type(value)
-        if cls is np.ndarray:
+        if cls is np.ndarray or cls is np.memmap:
             if id(value) in self.positions:
                 return "again", self.positions[id(value)]
             self._keep(value)

@@ -6,6 +6,8 @@ import inspect
 from collections.abc import Iterable
 from typing import Any, Literal, TypedDict
 
+from autoloop.backends import Backend
+
 Dialect = Literal["numpy", "jax"]
 
 
@@ -14,6 +16,7 @@ class Options(TypedDict, total=False):
     static_argnames: str | Iterable[str]
     dialect: Dialect | None
     checks: bool
+    backend: Backend | None
 
 
 def _parameters(function: Any) -> list[inspect.Parameter]:

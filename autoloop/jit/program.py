@@ -12,6 +12,7 @@ import jax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from autoloop import library, operators, passes
+from autoloop.backends import Backend
 from autoloop.errors import AutoloopError
 from autoloop.jit.copies import input_p
 from autoloop.jit.direct_results import DirectResults
@@ -45,6 +46,7 @@ class Request(NamedTuple):
     direct: bool
     checks: bool
     dialect: str | None
+    backend: Backend
 
 
 @dataclass
@@ -55,6 +57,8 @@ class Program:
     inputs: list[int]
     wide: bool
     hopeful: bool
+    backend: Backend
+    is_plain_numpy: bool
     # When it serves
     roots: list[Root]
     static_leaves: dict[int, Any]
@@ -191,6 +195,8 @@ class _Attempt:
             inputs=list(compress(positions, used)),
             wide=self.wide,
             hopeful=self.decisions.hopeful,
+            backend=self.request.backend,
+            is_plain_numpy=self.request.direct and not self.decisions.uses_jax,
             roots=outside.roots,
             static_leaves=copier.static_leaves,
             input_origins=copier.inputs,

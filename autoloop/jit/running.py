@@ -30,7 +30,7 @@ def _apply(program: Program, *leaves: Any) -> list[Any]:
         jax.lax.convert_element_type(leaf, aval.dtype) if isinstance(aval.dtype, np.dtype) else leaf
         for leaf, aval in zip(leaves, program.jaxpr.in_avals)
     )
-    return call_program(program.jaxpr, *typed)
+    return call_program(program.jaxpr, *typed, backend=program.backend)
 
 
 def _exception(program: Program, *registers: Any) -> BaseException:
@@ -47,7 +47,9 @@ class Runner:
         self.has_token = CALL_TOKEN in program.inputs
         leaves = [None if position == CALL_TOKEN else walk.leaves[position] for position in program.inputs]
         avals = program.jaxpr.in_avals
-        self.large = [k for k, leaf in enumerate(leaves) if type(leaf) is np.ndarray and transfer.is_large(avals[k])]
+        self.large = [
+            k for k, leaf in enumerate(leaves) if isinstance(leaf, np.ndarray) and transfer.is_large(avals[k])
+        ]
         self.narrowed = [k for k, leaf in enumerate(leaves) if _is_narrowed_integer(leaf, avals[k].dtype)]
         written = [walk.originals[position] for position in program.written]
         donated = [k for k in self.large if any(leaves[k] is array for array in written)]
@@ -55,7 +57,8 @@ class Runner:
         apply.__name__ = name  # type: ignore[attr-defined]
         self.jitted = jax.jit(apply, donate_argnums=donated)
         self.precision = functools.partial(jax.enable_x64, True) if program.wide else contextlib.nullcontext
-        self.takes_leaves = program.inputs == list(range(len(walk.leaves))) and not (self.large or self.narrowed)
+        self.takes_all_leaves = program.inputs == list(range(len(walk.leaves)))
+        self.takes_leaves = self.takes_all_leaves and not (self.large or self.narrowed)
 
     def arguments(self, walk: Walk, token: Any = None) -> list[Any]:
         leaves = walk.leaves
@@ -103,7 +106,7 @@ class Runner:
                 cause = "The function writes to an array whose items overlap in memory."
                 raise refusal_at(self.place, cause, "Pass a copy, or the array that it is a view of.")
             for other in walk.originals:
-                if type(other) is np.ndarray and other is not array and _overlap(array, other):
+                if isinstance(other, np.ndarray) and other is not array and _overlap(array, other):
                     raise refusal_at(
                         self.place,
                         "The function writes to an array that overlaps another one that it is given.",

@@ -1,7 +1,7 @@
 """A rough estimate of running time on one CPU core, in cycles. It only has to rank two forms of the same loop."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from autoloop.ir import CUMULATIVE, LOOPS, SCATTERS, Op, is_transcendental
 from autoloop.ir.ranges import Ranges
@@ -18,8 +18,9 @@ SCATTERED_ELEMENT = 8
 MATRIX_PRODUCT_SPEEDUP = 4  # Of a matrix product over a matrix-vector product, for each multiplication.
 
 
-def cost(ops: Iterable[Op]) -> float:
-    return sum(map(_cost, ops))
+def cost(ops: Iterable[Op], steps: Callable[[Op], float] | None = None) -> float:
+    """`steps` guesses how often a loop runs."""
+    return sum(_cost(op, steps or _steps) for op in ops)
 
 
 def multiplications(dot: Op) -> int:
@@ -27,11 +28,11 @@ def multiplications(dot: Op) -> int:
     return dot.output.size * math.prod(dot.left.shape[axis] for axis in contracted)
 
 
-def _cost(op: Op) -> float:
+def _cost(op: Op, steps: Callable[[Op], float]) -> float:
     if op.name in LOOPS:
-        return _steps(op) * (LOOP_STEP + sum(cost(block.ops) for block in op.blocks))
+        return steps(op) * (LOOP_STEP + sum(cost(block.ops, steps) for block in op.blocks))
     if op.name == "cond":
-        return LOOP_STEP + sum(cost(branch.ops) for branch in op.blocks) / len(op.blocks)
+        return LOOP_STEP + sum(cost(branch.ops, steps) for branch in op.blocks) / len(op.blocks)
     if op.name in ("reshape", "broadcast", "iota", "optimization_barrier") or not op.outputs:
         return 0
     if op.name == "dot":

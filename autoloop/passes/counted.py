@@ -13,8 +13,17 @@ from autoloop.ir.builder import Builder, rewrite
 from autoloop.ir.ranges import Ranges, limits, stride
 
 
-def count_loops(block: Block) -> None:
-    rewrite(block, as_counted)
+def count_loops(block: Block, *, every_scan: bool = False) -> None:
+    """Without `every_scan`, one that asks XLA to unroll it stays as it is."""
+
+    def rule(op: Op, out: Builder) -> Sequence[Value] | None:
+        if op.name == "scan" and every_scan:
+            if not op.steps:
+                return op.inits + [out.full(ys.shape, 0, ys.dtype) for ys in op.outputs[op.carries :]]
+            op.attrs = op.attrs | {"unroll": 1}
+        return as_counted(op, out)
+
+    rewrite(block, rule)
 
 
 def as_counted(loop: Op, out: Builder, at_most: Sequence[Value] = ()) -> Sequence[Value] | None:

@@ -31,5 +31,6 @@ def fresh_call(
         static_argnames=[key for key in compiled._static if isinstance(key, str)],
         dialect=compiled._dialect,
         checks=compiled._checks,
+        backend=compiled._backend,
     )
     return twin, args

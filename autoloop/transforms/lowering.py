@@ -6,6 +6,7 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.interpreters import partial_eval
 
 from autoloop import passes
+from autoloop.backends import Backend
 from autoloop.backends.host import is_host_call
 from autoloop.backends.xla import callbacks, pipeline
 from autoloop.backends.xla.devices import Devices
@@ -18,7 +19,7 @@ from autoloop.transforms.normal_form import (
 from autoloop.transforms.tracing import settings, trace
 
 
-def lower(ctx: Any, program: ClosedJaxpr, *args: Any) -> Any:
+def lower(ctx: Any, program: ClosedJaxpr, backend: Backend, *args: Any) -> Any:
     platforms, devices = ctx.platforms or ctx.module_context.platforms, Devices.of(ctx)
     # A loop that is compiled as one kernel cannot hold the collectives that partitioning may add to it.
     with settings(program), passes.disabled(*(["kernels"] if devices.partitioned else [])):

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Primitive, Var
 from jax.interpreters import ad, batching, mlir, partial_eval
 
+from autoloop import backends
+from autoloop.backends import Backend
 from autoloop.backends.host import host_p
 from autoloop.backends.xla import callbacks
 from autoloop.transforms import derived, lowering, normal_form, sharding
@@ -17,25 +19,34 @@ from autoloop.transforms.forms import Form, Jvp, Plain, Tangent
 from autoloop.transforms.sharding import Axes
 from autoloop.transforms.tracing import cached, precision
 
-# Parameters: the `program`, the `form` to take of it, and the `axes` of `shard_map` along which every operand varies.
+
+class Site(NamedTuple):
+    """Where a program runs: on which back end, and along which axes of `shard_map` every operand varies."""
+
+    backend: Backend
+    axes: Axes = frozenset()
+
+
+# Parameters: the `program`, the `form` to take of it, and its `site`.
 program_p = Primitive("autoloop")
 program_p.multiple_results = True
 # Its operands are plain arrays. Any of JAX's high-level primitives inside it are expanded when it is lowered.
 program_p.is_high = lambda *avals, **params: False  # type: ignore[method-assign]
 
 
-def call_program(program: ClosedJaxpr, *args: Any) -> list[jax.Array]:
+def call_program(program: ClosedJaxpr, *args: Any, backend: Backend | None = None) -> list[jax.Array]:
     """Apply a program that was traced on plain shapes and dtypes, under whatever transformations are active."""
     if any(isinstance(const, jax.core.Tracer) for const in program.consts):
         program, args = derived.closure_free(program.jaxpr), (*program.consts, *args)
+    backend = backend or backends.default()
     with precision(program):
         avals = list(map(jax.typeof, args))
         if sharding.varying([*avals, *program.out_avals]):
-            return _call_varying(program, args, avals)
-    return _bind(program, Plain(), frozenset(), args)
+            return _call_varying(program, args, avals, backend)
+    return _bind(program, Plain(), Site(backend), args)
 
 
-def _call_varying(program: ClosedJaxpr, args: Sequence[Any], avals: Sequence[Any]) -> list[jax.Array]:
+def _call_varying(program: ClosedJaxpr, args: Sequence[Any], avals: Sequence[Any], backend: Backend) -> list[jax.Array]:
     """Inside `shard_map`, make one call for each set of axes along which results vary."""
     every = sharding.varying([*avals, *program.out_avals])
     kinds = [sharding.varying([aval]) for aval in program.out_avals]
@@ -47,14 +58,16 @@ def _call_varying(program: ClosedJaxpr, args: Sequence[Any], avals: Sequence[Any
         inputs = tuple(sharding.varying([aval]) <= axes for aval in avals)
         outputs = tuple(kind == axes for kind in kinds)
         piece = program if all(inputs + outputs) else derived.part(program, inputs, outputs, axes == every)
-        values = _bind(piece, Plain(), axes, [sharding.vary(arg, axes) for arg in compress(args, inputs)])
+        values = _bind(
+            piece, Plain(), Site(backend, axes), [sharding.vary(arg, axes) for arg in compress(args, inputs)]
+        )
         results = merge(outputs, values, list(compress(results, negate(outputs))))
     return results
 
 
-def _bind(program: ClosedJaxpr, form: Form, axes: Axes, args: Sequence[Any]) -> list[Any]:
+def _bind(program: ClosedJaxpr, form: Form, site: Site, args: Sequence[Any]) -> list[Any]:
     with precision(program):
-        return program_p.bind(*args, program=program, form=form, axes=axes)
+        return program_p.bind(*args, program=program, form=form, site=site)
 
 
 def _effects(program: ClosedJaxpr, form: Form) -> Any:
@@ -62,37 +75,37 @@ def _effects(program: ClosedJaxpr, form: Form) -> Any:
 
 
 @program_p.def_effectful_abstract_eval
-def _abstract(*avals: Any, program: ClosedJaxpr, form: Form, axes: Axes) -> tuple[list[Any], Any]:
-    return sharding.result_avals(form.results(program), avals, axes), _effects(program, form)
+def _abstract(*avals: Any, program: ClosedJaxpr, form: Form, site: Site) -> tuple[list[Any], Any]:
+    return sharding.result_avals(form.results(program), avals, site.axes), _effects(program, form)
 
 
 @cached
-def _compiled(program: ClosedJaxpr, axes: Axes) -> Callable[..., list[Any]]:
+def _compiled(program: ClosedJaxpr, site: Site) -> Callable[..., list[Any]]:
     twin = ClosedJaxpr(program.jaxpr, program.consts)  # the cache would keep `program` itself alive for ever
-    return jax.jit(lambda *args: _bind(twin, Plain(), axes, args))
+    return jax.jit(lambda *args: _bind(twin, Plain(), site, args))
 
 
 @program_p.def_impl
-def _run(*args: Any, program: ClosedJaxpr, form: Form, axes: Axes) -> list[Any]:
+def _run(*args: Any, program: ClosedJaxpr, form: Form, site: Site) -> list[Any]:
     # Under each of these settings `jit` would call its function eagerly, which leads back here.
     with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False), precision(program):
-        return _compiled(form.expand(program), axes)(*args)
+        return _compiled(form.expand(program), site)(*args)
 
 
-def _lower(ctx: Any, *args: Any, program: ClosedJaxpr, form: Form, axes: Axes) -> Any:
-    return lowering.lower(ctx, form.expand(program), *args)
+def _lower(ctx: Any, *args: Any, program: ClosedJaxpr, form: Form, site: Site) -> Any:
+    return lowering.lower(ctx, form.expand(program), site.backend, *args)
 
 
 def _jvp(
-    primals: Sequence[Any], tangents: Sequence[Any], *, program: ClosedJaxpr, form: Form, axes: Axes
+    primals: Sequence[Any], tangents: Sequence[Any], *, program: ClosedJaxpr, form: Form, site: Site
 ) -> tuple[list[Any], list[Any]]:
     program = form.expand(program)
     moving = tuple(type(t) is not ad.Zero and jax.typeof(t).dtype != jax.dtypes.float0 for t in tangents)
     count, perturbed = len(program.out_avals), derived.perturbed(program, moving)
     if any(perturbed):
-        outs = _bind(program, Jvp(moving), axes, [*primals, *compress(tangents, moving)])
+        outs = _bind(program, Jvp(moving), site, [*primals, *compress(tangents, moving)])
     else:
-        outs = _bind(program, Plain(form.has_tangents), axes, primals)
+        outs = _bind(program, Plain(form.has_tangents), site, primals)
     types = [jax.typeof(out).to_tangent_aval() for out in outs[:count]]
     moved = list(map(sharding.shard_like, outs[count:], compress(types, perturbed)))
     return outs[:count], merge(perturbed, moved, list(map(ad.Zero, compress(types, negate(perturbed)))))
@@ -109,10 +122,10 @@ def _split(program: ClosedJaxpr, unknown: Mask) -> tuple[ClosedJaxpr, ClosedJaxp
     return first, derived.part(program, (True,) * len(unknown), late, late_effects), late
 
 
-def _partial_eval(trace: Any, *tracers: Any, program: ClosedJaxpr, form: Form, axes: Axes) -> list[Any]:
+def _partial_eval(trace: Any, *tracers: Any, program: ClosedJaxpr, form: Form, site: Site) -> list[Any]:
     def stage(program: ClosedJaxpr, form: Form, args: Sequence[Any]) -> list[Any]:
         with precision(program):
-            return trace.default_process_primitive(program_p, args, {"program": program, "form": form, "axes": axes})
+            return trace.default_process_primitive(program_p, args, {"program": program, "form": form, "site": site})
 
     unknown = tuple(not tracer.is_known() for tracer in tracers)
     if not any(unknown) or not form.has_tangents:
@@ -120,11 +133,11 @@ def _partial_eval(trace: Any, *tracers: Any, program: ClosedJaxpr, form: Form, a
     known = [tracer.pval.get_known() for tracer in compress(tracers, negate(unknown))]
     if isinstance(form, Jvp) and _is_linearisation(form, unknown):
         n_args, n_results = len(form.moving), len(program.out_avals)
-        outs = _bind(derived.forward(program, form.moving), Plain(), axes, known[:n_args])
+        outs = _bind(derived.forward(program, form.moving), Plain(), site, known[:n_args])
         operands = [*tracers[:n_args], *outs[n_results:], *tracers[n_args:]]
         return [*outs[:n_results], *stage(program, Tangent(form.moving), operands)]
     first, rest, late = _split(form.expand(program), unknown)
-    early = _bind(first, Plain(True), axes, known)
+    early = _bind(first, Plain(True), site, known)
     return merge(late, stage(rest, Plain(True), tracers), early)
 
 
@@ -153,7 +166,7 @@ def _rebuild(eqn: JaxprEqn, program: ClosedJaxpr, form: Form, invars: list[Any],
     return eqn.replace(invars=invars, outvars=outvars, params=params, effects=_effects(program, form))
 
 
-def _transpose(cotangents: Sequence[Any], *args: Any, program: ClosedJaxpr, form: Form, axes: Axes) -> list[Any]:
+def _transpose(cotangents: Sequence[Any], *args: Any, program: ClosedJaxpr, form: Form, site: Site) -> list[Any]:
     linear = tuple(map(ad.is_undefined_primal, args))
     present = [type(ct) is not ad.Zero and jax.typeof(ct).dtype != jax.dtypes.float0 for ct in cotangents]
     if not any(present):
@@ -162,27 +175,27 @@ def _transpose(cotangents: Sequence[Any], *args: Any, program: ClosedJaxpr, form
     if isinstance(form, Tangent) and not any(linear[: (fixed := len(args) - sum(form.moving))]):
         results = tuple(merge(derived.perturbed(program, form.moving), present, [False] * len(program.out_avals)))
         backward = derived.backward(program, form.moving, results)
-        outs = list(compress(_bind(backward, Plain(), axes, [*args[:fixed], *given]), linear[fixed:]))
+        outs = list(compress(_bind(backward, Plain(), site, [*args[:fixed], *given]), linear[fixed:]))
     else:
         backward = derived.transposed(form.expand(program), linear, tuple(present))
-        outs = _bind(backward, Plain(), axes, [*compress(args, negate(linear)), *given])
+        outs = _bind(backward, Plain(), site, [*compress(args, negate(linear)), *given])
     outs = [sharding.shard_like(out, arg.aval) for out, arg in zip(outs, compress(args, linear))]
     return merge(linear, outs, [None] * len(args))
 
 
 def _batch(
-    axis: Any, args: Sequence[Any], dims: Sequence[int | None], *, program: ClosedJaxpr, form: Form, axes: Axes
+    axis: Any, args: Sequence[Any], dims: Sequence[int | None], *, program: ClosedJaxpr, form: Form, site: Site
 ) -> tuple[list[Any], list[int | None]]:
     mapped = tuple(dim is not None for dim in dims)
     if not any(mapped) and not _effects(program, form):
-        outs = _bind(program, form, axes, args)
+        outs = _bind(program, form, site, args)
         return outs, [None] * len(outs)
     # An anonymous axis may have a new name in each call, which would defeat the cache.
     named = any(getattr(effect, "name", None) == axis.name for effect in program.effects)
     program, varying = derived.batched(form.expand(program), mapped, axis.size, axis.name if named else _ROWS)
     with precision(program):
         args = [arg if dim is None else jnp.moveaxis(arg, dim, 0) for arg, dim in zip(args, dims)]
-    return _bind(program, Plain(form.has_tangents), axes, args), [0 if bit else None for bit in varying]
+    return _bind(program, Plain(form.has_tangents), site, args), [0 if bit else None for bit in varying]
 
 
 def _drop_unused(used: Sequence[bool], *rest: Any) -> tuple[list[bool], JaxprEqn | None]:
@@ -200,7 +213,7 @@ def _drop_unused(used: Sequence[bool], *rest: Any) -> tuple[list[bool], JaxprEqn
 
 _ROWS = object()
 
-normal_form.callees[program_p] = lambda program, form, axes: form.expand(program)
+normal_form.callees[program_p] = lambda program, form, site: form.expand(program)
 mlir.register_lowering(program_p, _lower, cacheable=False)
 mlir.register_lowering(host_p, callbacks.lower, cacheable=False)
 ad.primitive_jvps[program_p] = _jvp

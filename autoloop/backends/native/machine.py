@@ -1,8 +1,11 @@
 """From LLVM's text to code in memory, for the processor that we run on."""
 
+import ctypes
 import functools
 import os
+import sys
 import threading
+import weakref
 
 import llvmlite.binding as llvm
 
@@ -22,6 +25,10 @@ def features() -> str:
 def _target(speed: int) -> llvm.TargetMachine:
     enabled, target = features(), llvm.Target.from_triple(llvm.get_process_triple())
     return target.create_target_machine(cpu=llvm.get_host_cpu_name(), features=enabled, opt=speed, jit=True)
+
+
+def c_library() -> ctypes.CDLL:
+    return ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
 
 
 def provide(symbol: str, address: int) -> None:
@@ -48,12 +55,14 @@ class Code:
             self.optimised_text = str(module) if keep_text else None
             self._engine = llvm.create_mcjit_compiler(module, target)
             self._engine.finalize_object()
+            weakref.finalize(self, _free, self._engine, self._context).atexit = False
 
     def address(self, symbol: str) -> int:
         with lock:
             return self._engine.get_global_value_address(symbol)
 
-    def __del__(self) -> None:
-        # The engine owns the module, which must go before its context.
-        if hasattr(self, "_engine"):
-            self._engine.close()
+
+def _free(engine: llvm.ExecutionEngine, context: llvm.ContextRef) -> None:
+    """The engine owns the module, which must go before its context."""
+    engine.close()
+    context.close()

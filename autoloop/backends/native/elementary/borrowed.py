@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import sys
 
 import numpy as np
 
@@ -11,9 +10,8 @@ from autoloop.backends.native.elementary.builder import PURE, Function, Value, i
 
 
 def from_libm(name: str, kind: str, arity: int) -> Function:
-    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
     name += "f" if kind == "float" else ""
-    machine.provide(f"autoloop.libm.{name}", ctypes.cast(library[name], ctypes.c_void_p).value or 0)
+    machine.provide(f"autoloop.libm.{name}", ctypes.cast(machine.c_library()[name], ctypes.c_void_p).value or 0)
     symbol = f"@autoloop.libm.{name}"
     return Function(symbol, (f"declare {kind} {symbol}({', '.join([kind] * arity)}) {PURE}",), False)
 
@@ -29,16 +27,28 @@ class _Ufunc(ctypes.Structure):
     )
 
 
+def inner_loop(ufunc: np.ufunc, code: str) -> tuple[str, str]:
+    """The symbol of the ufunc's C loop for the type with this character, and the last argument that it takes."""
+    fields = _Ufunc.from_address(id(ufunc) + object.__basicsize__)
+    index = ufunc.types.index(f"{code * ufunc.nin}->{code}")
+    if (fields.counts[2], fields.ntypes) != (ufunc.nargs, ufunc.ntypes) or not fields.functions[index]:
+        raise RuntimeError(f"Cannot find the C loop of np.{ufunc.__name__} in NumPy {np.__version__}.")
+    name = f"autoloop.numpy.{ufunc.__name__}.{code}.loop"
+    machine.provide(name, fields.functions[index])
+    return f"@{name}", f"ptr inttoptr (i64 {(fields.data[index] if fields.data else None) or 0} to ptr)"
+
+
+def capsule_address(capsule: object) -> int:
+    """Of a C function that Cython exports."""
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+
+
 def from_numpy(ufunc: np.ufunc, kind: str) -> Function:
     """The ufunc's inner loop for complex numbers with parts of this kind, run on one element."""
     code, pair, count = "F" if kind == "float" else "D", f"{{{kind}, {kind}}}", ufunc.nargs
-    fields = _Ufunc.from_address(id(ufunc) + object.__basicsize__)
-    index = ufunc.types.index(f"{code * ufunc.nin}->{code}")
-    if (fields.counts[2], fields.ntypes) != (count, ufunc.ntypes) or not fields.functions[index]:
-        raise RuntimeError(f"Cannot find the C loop of np.{ufunc.__name__} in NumPy {np.__version__}.")
-    name = f"autoloop.numpy.{ufunc.__name__}.{code}"
-    machine.provide(f"{name}.loop", fields.functions[index])
-    data = (fields.data[index] if fields.data else None) or 0
+    name, (loop, data) = f"autoloop.numpy.{ufunc.__name__}.{code}", inner_loop(ufunc, code)
     lines = [
         f"define internal {pair} @{name}({', '.join(f'{pair} %x{i}' for i in range(ufunc.nin))}) noinline {PURE} {{",
         f"%pointers = alloca ptr, i32 {count}",
@@ -51,9 +61,9 @@ def from_numpy(ufunc: np.ufunc, kind: str) -> Function:
         lines += [f"%cell{i} = alloca {pair}", f"%pointer{i} = getelementptr ptr, ptr %pointers, i32 {i}"]
         lines += [f"store ptr %cell{i}, ptr %pointer{i}"]
     lines += [f"store {pair} %x{i}, ptr %cell{i}" for i in range(ufunc.nin)]
-    lines += [f"call void @{name}.loop(ptr %pointers, ptr %length, ptr %steps, ptr inttoptr (i64 {data} to ptr))"]
+    lines += [f"call void {loop}(ptr %pointers, ptr %length, ptr %steps, {data})"]
     lines += [f"%result = load {pair}, ptr %cell{ufunc.nin}", f"ret {pair} %result"]
-    declaration = f"declare void @{name}.loop(ptr, ptr, ptr, ptr) nounwind willreturn"
+    declaration = f"declare void {loop}(ptr, ptr, ptr, ptr) nounwind willreturn"
     return Function(f"@{name}", (declaration, "\n  ".join(lines) + "\n}"), False)
 
 
@@ -63,14 +73,13 @@ def _special(name: str, x: Value, singular: Value, at_singular: Value) -> Value:
 
     signature = b"double (double, int __pyx_skip_dispatch)"
     is_valid = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)
-    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     capsule = next(
         capsule
         for key, capsule in cython_special.__pyx_capi__.items()
         if key.removeprefix("__pyx_fuse_").lstrip("0123456789") == name
         and is_valid(("PyCapsule_IsValid", ctypes.pythonapi))(capsule, signature)
     )
-    machine.provide(f"autoloop.scipy.{name}", pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature))
+    machine.provide(f"autoloop.scipy.{name}", capsule_address(capsule))
     x.body.needs.add(f"declare double @autoloop.scipy.{name}(double, i32) {PURE}")
     x.body.vectorises = False
     safe, narrow = where(singular, 0.5, x), x.kind == "float"

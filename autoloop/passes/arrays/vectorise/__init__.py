@@ -1,7 +1,7 @@
 """Run the steps of a loop side by side, as array operations, where they are proven independent.
 
 Inner loops go first, so the body of an outer one may already work on slices. Each step is a lane.
-`carries` sorts what the loop carries and `dependence` checks its arrays; `lanes` and `slabs` widen the body.
+`carries` sorts what the loop carries; `lanes` and `slabs` widen the body.
 The result is kept only if it is estimated to be no slower.
 """
 

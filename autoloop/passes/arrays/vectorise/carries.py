@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from autoloop.ir import REDUCTION_OF, Block, Op, Value, dependents, use_counts, walk
+from autoloop.ir import Block, Op, Value, dependents, use_counts, walk
 from autoloop.ir.ranges import Ranges
-from autoloop.passes.arrays.vectorise.dependence import Accesses, Dependence, find_accesses
 from autoloop.passes.arrays.vectorise.picks import Pick, find_pick
+from autoloop.passes.dependence import Accesses, Dependence, combiner, find_accesses
 
 
 @dataclass
@@ -36,8 +36,8 @@ def make_plan(loop: Op) -> Plan | None:
                 if (accumulating := _accumulating(body, accesses, plan.ranges)) is None:
                     return None
                 plan.accumulating |= accumulating
-        elif body.results.count(result) == 1 and (combine := _combiner(body, param, result, None)):
-            plan.totals[position] = combine
+        elif body.results.count(result) == 1 and (total := combiner(body, param, result)):
+            plan.totals[position] = total[0]
         else:
             unsolved.append(position)
     # A carry that follows another looks like a group of its own, so the larger groups go first.
@@ -60,42 +60,7 @@ def _accumulating(body: Block, accesses: Accesses, ranges: Ranges) -> dict[Op, s
         read = reads.pop(array, None)
         if read is None or read.output.shape != update.shape or not ranges.same(read.starts, starts):
             return None
-        found.add(_combiner(body, read.output, update, write))
+        total = combiner(body, read.output, update, write)
+        found.add(total[0] if total else None)
     combine = found.pop() if len(found) == 1 else None
     return None if combine is None else dict.fromkeys(accesses.reads + accesses.writes, combine)
-
-
-def _combiner(body: Block, old: Value, new: Value, write: Op | None) -> str | None:
-    """The operation `+` for which `new` is `old + x`, where `old` affects neither `x` nor anything else.
-
-    `new` goes to `write`, or else to the results of the body. With the identity in place of `old`, it is then `x`.
-    """
-    chain, names = {old}, set()
-
-    def visit(block: Block, carried: list[int]) -> bool:
-        for op in block.ops:
-            places = [place for place, value in enumerate(op.inputs) if value in chain]
-            if op is write:
-                if places != [1]:
-                    return False
-            elif op.name == "for":
-                if len(places) > 1 or op.carries in places:
-                    return False
-                chain.update(values[place] for place in places for values in (op.body.params, op.outputs))
-                if not visit(op.body, places):
-                    return False
-            elif places:
-                if (op.name in REDUCTION_OF and len(places) == 1) or (op.name == "sub" and places == [0]):
-                    names.add("add" if op.name == "sub" else op.name)
-                    if op.output.shape != op.inputs[places[0]].shape or op.output.dtype != old.dtype:
-                        return False
-                elif op.name != "reshape" and (op.name != "select_n" or places != list(range(1, len(op.inputs)))):
-                    return False
-                chain.add(op.output)
-        return [place for place, value in enumerate(block.results) if value in chain] == carried
-
-    if not visit(body, [] if write else [body.results.index(new)]) or new not in chain or len(names) != 1:
-        return None
-    combine = names.pop()
-    # In another order, a product of floats can overflow or underflow where the loop's does not.
-    return None if (combine == "mul" and old.kind in "fc") or (old.kind == "c" and combine != "add") else combine

@@ -13,8 +13,8 @@ from autoloop.ir.ranges import Affine
 from autoloop.ir.reader import trace
 from autoloop.ir.writer import perform
 from autoloop.passes.arrays.vectorise.carries import Plan
-from autoloop.passes.arrays.vectorise.dependence import place
 from autoloop.passes.arrays.vectorise.slabs import MAX_STACKED_WINDOW, Slab
+from autoloop.passes.dependence import place
 
 
 class Unsupported(Exception):

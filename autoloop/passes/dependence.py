@@ -1,8 +1,8 @@
-"""Whether the steps of a loop touch different parts of an array that it carries."""
+"""Whether the steps of a loop touch different parts of an array that it carries, or only add to a total."""
 
 from dataclasses import dataclass
 
-from autoloop.ir import Block, Op, Value, dependents, walk
+from autoloop.ir import REDUCTION_OF, Block, Op, Value, dependents, follow, walk
 from autoloop.ir.ranges import Affine, Ranges
 
 
@@ -19,26 +19,41 @@ def find_accesses(loop: Op, position: int) -> Accesses | None:
     """None if the body does anything with the array but read and write slices of it."""
     found = Accesses({loop.body.params[position]}, [], [])
 
-    def only_at(values: list[Value], positions: list[int]) -> bool:
-        return [place for place, value in enumerate(values) if value in found.versions] == positions
+    def accepts(op: Op, places: list[int]) -> bool:
+        if op.name == "write":
+            found.versions.add(op.output)
+        (found.reads if op.name == "read" else found.writes).append(op)
+        return places == [0] and op.name in ("read", "write")
 
-    def visit(block: Block, carried: list[int]) -> bool:
-        for op in block.ops:
-            places = [place for place, value in enumerate(op.inputs) if value in found.versions]
-            if op.name == "for":
-                found.versions.update(values[place] for place in places for values in (op.body.params, op.outputs))
-                if not visit(op.body, places):
-                    return False
-            elif places == [0] and op.name == "read":
-                found.reads.append(op)
-            elif places == [0] and op.name == "write":
-                found.writes.append(op)
-                found.versions.add(op.output)
-            elif places:
-                return False
-        return only_at(block.results, carried)
+    return found if follow(loop.body, found.versions, accepts) == [position] else None
 
-    return found if visit(loop.body, [position]) else None
+
+def combiner(body: Block, old: Value, new: Value, write: Op | None = None) -> tuple[str, list[Op]] | None:
+    """The operation `+` for which `new` is `old + x`, where `old` affects neither `x` nor anything else, and its uses.
+
+    `new` goes to `write`, or else to the results of the body. With the identity in place of `old`, it is then `x`.
+    """
+    chain, steps = {old}, []
+
+    def accepts(op: Op, places: list[int]) -> bool:
+        if op is write:
+            return places == [1]
+        chain.update(op.outputs)
+        if (op.name in REDUCTION_OF and len(places) == 1) or (op.name == "sub" and places == [0]):
+            steps.append(op)
+            return op.output.shape == op.inputs[places[0]].shape and op.output.dtype == old.dtype
+        return op.name == "reshape" or (op.name == "select_n" and places == list(range(1, len(op.inputs))))
+
+    if follow(body, chain, accepts) != ([] if write else [body.results.index(new)]) or new not in chain:
+        return None
+    names = {"add" if op.name == "sub" else op.name for op in steps}
+    if len(names) != 1:
+        return None
+    combine = names.pop()
+    # In another order, a product of floats can overflow or underflow where the loop's does not.
+    return (
+        None if (combine == "mul" and old.kind in "fc") or (old.kind == "c" and combine != "add") else (combine, steps)
+    )
 
 
 def place(access: Op) -> tuple[list[Value], tuple[int, ...]]:
@@ -70,10 +85,10 @@ class Dependence:
         """Bounds on `k - m`, where the write in step `k` overlaps the other access in step `m`."""
         high = self.ranges.bounds(self.counter)[1]
         low = -high
-        for size, start, taken, other_start, other_taken in zip(write.output.shape, *place(write), *place(other)):
-            if not (self.ranges.within(start, taken, size) and self.ranges.within(other_start, other_taken, size)):
+        for axis, (taken, other_taken) in enumerate(zip(place(write)[1], place(other)[1])):
+            mine, theirs = self.start(write, axis), self.start(other, axis)
+            if mine is None or theirs is None:
                 continue
-            mine, theirs = self.ranges.exact(start), self.ranges.exact(other_start)
             step = mine.terms.get(self.counter, 0)
             if step and step == theirs.terms.get(self.counter):
                 least, most = self.gap(mine.without(self.counter), theirs.without(self.counter))
@@ -87,6 +102,11 @@ class Dependence:
                 if least >= other_taken or most <= -taken:
                     return 1, 0
         return low, high
+
+    def start(self, access: Op, axis: int) -> Affine | None:
+        """None if it may be clamped."""
+        start, taken = access.starts[axis], place(access)[1][axis]
+        return self.ranges.exact(start) if self.ranges.within(start, taken, access.array.shape[axis]) else None
 
     def gap(self, left: Affine, right: Affine) -> tuple[int, int]:
         """Bounds on `left - right`, where each is evaluated in a step of its own."""

@@ -1,0 +1,137 @@
+"""Running a program on the caller's own arrays, which stay as they were if it fails."""
+
+import functools
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jax.extend.core import ClosedJaxpr
+
+from autoloop import passes
+from autoloop.backends.native import runtime, scratch
+from autoloop.backends.native.emit.rules import obstacle
+from autoloop.backends.native.kernel import Kernel, Signature
+from autoloop.backends.native.passes import pipeline
+from autoloop.backends.native.runtime import Status
+from autoloop.ir import Block, Op, copy_block, has_effects
+from autoloop.passes.cost import cost
+from autoloop.passes.pipeline import precision
+
+MAX_COPIED_BYTES = 1 << 16  # Arguments up to this size are saved whole.
+BYTES_PER_NOTE = 256  # Logging one write costs about as much as copying so many bytes.
+
+
+class Unsupported(Exception):
+    """Says why the program cannot be native code."""
+
+
+class Executable:
+    """The first outputs of `closed` are the new contents of the operands at `written`. Operands after its inputs are
+    only written. The output at `code_at` is its failure code.
+    """
+
+    def __init__(
+        self, closed: ClosedJaxpr, layouts: Sequence[str | None], written: Sequence[int], code_at: int | None
+    ) -> None:
+        self._block = pipeline.read(closed)
+        if why := obstacle(self._block):
+            raise Unsupported(why)
+        self._block.params += [
+            self._block.results[k].like() for k, at in enumerate(written) if at >= len(closed.in_avals)
+        ]
+        self._written, self._code_at, self._skipped = list(written), code_at, passes.skipped()
+        self._signature = Signature(layouts, dict(enumerate(written)), runtime.thread_count())
+        self._strided = [position for position, layout in enumerate(layouts) if layout is None]
+        self._enter = runtime.entry()
+        self.notes: list[passes.Note] = []
+        # An effect cannot be taken back, so a program with one never starts over.
+        self.is_careful = any(map(has_effects, self._block.ops))
+        if self.is_careful:
+            return
+        self._quick_block = block = self._optimised([] if code_at is None else [code_at], self.notes)
+        self._quick = Kernel(block, self._signature)
+        self._exposed = self._quick.exposed
+        self._exposed_bytes = size = sum(block.params[position].nbytes for position in self._exposed)
+        self._may_log = self._logs = size > MAX_COPIED_BYTES and size > 8 * cost(block.ops, _least_steps)
+
+    def _optimised(self, codes: Sequence[int], notes: list[passes.Note]) -> Block:
+        block = copy_block(self._block, {})
+        with precision(block), passes.disabled(*self._skipped):
+            pipeline.optimise(block, codes, notes)
+        return block
+
+    @functools.cached_property
+    def _logging(self) -> Kernel:
+        return Kernel(self._quick_block, self._signature, self._exposed, self._exposed_bytes // BYTES_PER_NOTE)
+
+    @functools.cached_property
+    def _careful(self) -> Kernel:
+        """The program as it was traced, with no exits, which gives the written arrays as results of their own."""
+        return Kernel(self._optimised([], self.notes if self.is_careful else []), self._signature._replace(updated={}))
+
+    @property
+    def kernel(self) -> Kernel:
+        return self._careful if self.is_careful else self._quick
+
+    def run(self, operands: list[Any]) -> list[Any] | None:
+        """The outputs, or None if a check may have failed. Then the operands are unchanged."""
+        if not self._exposed:
+            return self._attempt(self._quick, operands)[1]
+        if self._logs:
+            status, outputs = self._attempt(self._logging, operands)
+            if status != Status.LOG_FULL:
+                return outputs
+        start = time.perf_counter()
+        saved = {position: operands[position].copy("A") for position in self._exposed}
+        copied = time.perf_counter()
+        outputs = self._attempt(self._quick, operands)[1]
+        self._logs = self._may_log and copied - start > 16 * (time.perf_counter() - copied)
+        if outputs is None:
+            self._restore(operands, saved)
+        return outputs
+
+    def _restore(self, operands: list[Any], saved: dict[int, np.ndarray]) -> None:
+        """Other threads may be writing other items, so a second run on copies shows which ones this call changed."""
+        copies = [saved.get(k, each).copy("A") if k in self._written else each for k, each in enumerate(operands)]
+        self._attempt(self._quick, copies)
+        for position, old in saved.items():
+            np.copyto(operands[position], old, where=_differs(copies[position], old))
+
+    def run_carefully(self, operands: list[Any]) -> list[Any]:
+        """The outputs, with the failure's details if there is one. The operands change only on `commit`."""
+        copies = [each.copy("A") if k in self._written else each for k, each in enumerate(operands)]
+        outputs = self._attempt(self._careful, copies, in_place=False)[1]
+        assert outputs is not None
+        for k, position in enumerate(self._written):
+            outputs[k] = outputs[k], copies[position]
+        return outputs
+
+    def commit(self, operands: list[Any], outputs: list[Any]) -> None:
+        for k, position in enumerate(self._written):
+            new, old = outputs[k]
+            np.copyto(operands[position], new, where=_differs(new, old))
+            outputs[k] = operands[position]
+
+    def _attempt(self, kernel: Kernel, operands: list[Any], in_place: bool = True) -> tuple[int, list[Any] | None]:
+        results = [np.empty(value.shape, value.dtype) for value in kernel.results]
+        strides = [np.array(operands[k].strides, np.int64) for k in self._strided] if self._strided else ()
+        memory = scratch.take(kernel.scratch_bytes) if kernel.scratch_bytes else 0
+        table = [*operands, *strides, *results, *kernel.constants, memory]
+        status = self._enter(kernel.address, table, kernel.callbacks)
+        if kernel.scratch_bytes:
+            scratch.give_back(memory)
+        if status:
+            return status, None
+        return status, [operands[k] for k in self._written] + results if in_place and self._written else results
+
+
+def _least_steps(loop: Op) -> float:
+    return loop.steps or 0
+
+
+def _differs(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """By their bits, so that a NaN equals itself and the two zeros differ."""
+    if new.dtype.kind == "c":
+        return _differs(new.real, old.real) | _differs(new.imag, old.imag)
+    return new.view(f"u{new.itemsize}") != old.view(f"u{old.itemsize}")

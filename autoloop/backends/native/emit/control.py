@@ -1,0 +1,212 @@
+"""The program's own loops, branches and exits."""
+
+from collections.abc import Sequence
+
+from autoloop.backends.native.emit import fusion
+from autoloop.backends.native.emit.cells import Cell, Same, View
+from autoloop.backends.native.emit.elements import INDEX
+from autoloop.backends.native.emit.emitter import Emitter
+from autoloop.backends.native.emit.loops import OUTER_STEP_COST, UNBOUNDED, Span, Total
+from autoloop.backends.native.emit.nests import MAX_UNROLLED
+from autoloop.backends.native.emit.scalars import type_of
+from autoloop.backends.native.emit.text import Int
+from autoloop.backends.native.runtime import Status
+from autoloop.ir import LOOPS, Block, Op, Value, defined, free_values, walk
+from autoloop.passes.cost import cost
+
+SCOPE_HINT = "autoloop.scope."
+LIKELY_STEPS = 1000
+
+
+def exit_(e: Emitter, op: Op) -> Sequence[Cell]:
+    if "passed" in op.attrs:
+        return ()
+    taken = e.text.all(list(map(e.register, op.conditions)))
+    e.exits += 1
+    e.exposed |= e.memory.written
+    if "postponed" in op.attrs and e.postponed:
+        e.text.set(e.postponed, "i1", e.text.value("i1", f"or i1 {e.text.get(e.postponed, 'i1')}, {taken}"))
+    else:
+        e.text.leave_when(taken, Status.EXIT)
+    return ()
+
+
+class _State:
+    """What a loop carries or a branch gives: arrays in their `homes`, and the rest in variables."""
+
+    def __init__(self, e: Emitter, op: Op, homes: dict[int, View]) -> None:
+        self.e, self.op, self.homes = e, op, homes
+        self.types = {k: type_of(value.dtype) for k, value in enumerate(op.outputs) if value.size == 1}
+        self.variables = {k: e.text.variable(type) for k, type in self.types.items()}
+
+    def set(self, registers: Sequence[str]) -> None:
+        for (position, variable), register in zip(self.variables.items(), registers):
+            self.e.text.set(variable, self.types[position], register)
+
+    def get(self) -> list[str]:
+        return [self.e.text.get(variable, self.types[position]) for position, variable in self.variables.items()]
+
+    def run(self, block: Block) -> None:
+        """Write a block whose results are the new state."""
+        e = self.e
+        with e.memory.nested(self.given(block), list(self.homes.values())):
+            e.finish(e.block(block, self.homes), self.homes)
+            self.set([e.register(block.results[position]) for position in self.variables])
+
+    def given(self, block: Block) -> dict[Value, Cell]:
+        live = {value: self.e.memory.live[value] for value in free_values(block) if value in self.e.memory.live}
+        if block.params:
+            self.e.registers.update(zip((block.params[position] for position in self.variables), self.get()))
+            live |= {block.params[position]: home.now() for position, home in self.homes.items()}
+        return live
+
+    def outputs(self, registers: Sequence[str]) -> list[Cell]:
+        cells: dict[int, Cell] = {position: self.e.memory.changed(home) for position, home in self.homes.items()}
+        cells |= {k: Same((), self.op.outputs[k].dtype, register) for k, register in zip(self.variables, registers)}
+        return [cells.get(k) or self.e.cell(value) for k, value in enumerate(self.op.outputs)]
+
+
+def _carried(e: Emitter, loop: Op) -> dict[int, View]:
+    """Give each carried array a buffer that nothing else reads while the loop runs."""
+    arrays = {position: e.cell(value) for position, value in enumerate(loop.inits) if value.size > 1}
+    homes: dict[int, View] = {}
+    # The one that leads to an argument's final contents chooses first.
+    for position in sorted(arrays, key=lambda position: not e.is_bound(loop.outputs[position])):
+        cell = arrays[position]
+        is_taken = not cell.buffers.isdisjoint(home.buffer for home in homes.values())
+        if isinstance(cell, View) and not is_taken and e.may_update(loop.inputs[position], loop.outputs[position]):
+            homes[position] = cell
+        else:
+            homes[position] = e.memory.stored(cell)
+    used = [value for block in loop.blocks for value in free_values(block) if value in e.memory.live]
+    for home in homes.values():
+        e.memory.evict(home.buffer, [*e.survivors(), *used])
+    return homes
+
+
+def _begin(e: Emitter, homes: dict[int, View]) -> int:
+    for home in homes.values():
+        e.memory.changed(home)
+    return e.exits
+
+
+def _has_loops(block: Block) -> bool:
+    def is_loop(op: Op) -> bool:
+        if op.name == "cond" or op.name in fusion.VIEWS:
+            return False
+        sizes = [op.update.size] if op.name == "write" else [value.size for value in op.inputs + op.outputs]
+        return op.name in LOOPS or op.name == "opaque" or max(sizes, default=0) > MAX_UNROLLED
+
+    return any(map(is_loop, walk(block.ops)))
+
+
+def for_(e: Emitter, op: Op) -> Sequence[Cell]:
+    text, body, homes = e.text, op.body, _carried(e, op)
+    exits = _begin(e, homes)
+    most = max(min(e.ranges.bounds(op.count)[1], UNBOUNDED), 0)
+    span, counter = Span(0, e.index(op.count), most), body.params[-1]
+    firsts = [e.register(value) for value in op.inits if value.size == 1]
+
+    def run(span: Span, firsts: list[str]) -> list[str]:
+        state, failed = _State(e, op, homes), text.variable("i1", "false")
+        state.set(firsts)
+
+        def step(position: Int) -> None:
+            e.registers[counter] = e.scalars.convert(str(position), INDEX, counter.dtype)
+            state.run(body)
+
+        if _has_loops(body):
+            e.loops.outer(span, step, 16 * len(body.ops))
+        else:
+            e.postponed = failed
+            hints = [f'!"{SCOPE_HINT}{scope_name(op).encode().hex()}"']
+            e.loops.inner(
+                span, step, cost(body.ops), hints, lambda: text.leave_when(text.get(failed, "i1"), Status.EXIT)
+            )
+            e.postponed = None
+        return state.get()
+
+    sharing = op.attrs.get("sharing")
+    changes_arguments = any(home.buffer.is_argument for home in homes.values())
+    inside = {each.name for each in walk(body.ops) if "passed" not in each.attrs}
+    # Undoing needs to know which items were written, so then every chunk runs to its own end, and must have one.
+    if changes_arguments and "exit" in inside and "while" in inside:
+        sharing = None
+    if sharing is None or not e.elements.logged.isdisjoint(home.buffer for home in homes.values()):
+        finals = run(span, firsts)
+    else:
+        if e.loops.may_share(span, sharing.step_cost) and e.loops.threads > 1:
+            e.shared_scopes.add(scope_name(op))
+        totals = [Total(name, op.outputs[k].dtype, first) for (k, name), first in zip(sharing.totals.items(), firsts)]
+        finals = e.loops.share(span, sharing.step_cost, run, totals, cancels=not changes_arguments)
+    if e.exits > exits:
+        e.exposed |= e.memory.written
+    return _State(e, op, homes).outputs(finals)
+
+
+def scope_name(loop: Op) -> str:
+    return loop.scope.rpartition("/")[2]
+
+
+def while_(e: Emitter, op: Op) -> Sequence[Cell]:
+    text, (test, body), state = e.text, op.blocks, _State(e, op, _carried(e, op))
+    exits = _begin(e, state.homes)
+    state.set([e.register(value) for value in op.inits if value.size == 1])
+    again, step, done = text.label(), text.label(), text.label()
+    text.enter(again)
+    with text.scope(), e.loops.repeated(LIKELY_STEPS):
+        with e.memory.nested(state.given(test), []):
+            e.block(test, {})
+        text.do(f"br i1 {e.register(test.results[0])}, label %{step}, label %{done}\n{step}:")
+        state.run(body)
+        e.loops.burn(OUTER_STEP_COST * _has_loops(body) + 16 * len(body.ops) + 16)
+        hints = text.loop_hints(['!"llvm.loop.unroll.disable"'])
+        text.do(f"br label %{again}, !llvm.loop {hints}\n{done}:")
+    if e.exits > exits:
+        e.exposed |= e.memory.written
+    return state.outputs(state.get())
+
+
+def _updated(e: Emitter, cond: Op, position: int) -> list[Value]:
+    """The outer arrays that the branches make this output from."""
+    inner = set().union(*(defined(block) for op in walk([cond]) if op.name == "cond" for block in op.blocks))
+    seen, pending = dict[Value, None](), [branch.results[position] for branch in cond.blocks]
+    while pending:
+        if (value := pending.pop()) not in seen:
+            seen[value] = None
+            pending += fusion.earlier(value) if value in inner else ()
+    return [value for value in seen if value in e.memory.live and value.shape == cond.outputs[position].shape]
+
+
+def cond(e: Emitter, op: Op) -> Sequence[Cell]:
+    text, memory, homes = e.text, e.memory, dict[int, View]()
+    arrays = [position for position, value in enumerate(op.outputs) if value.size > 1]
+    for position in sorted(arrays, key=lambda position: not e.is_bound(op.outputs[position])):
+        output, taken = op.outputs[position], [home.buffer for home in homes.values()]
+        views = [e.cell(old) for old in _updated(e, op, position) if e.may_update(old, output)]
+        views.sort(key=lambda view: not any(buffer.is_argument for buffer in view.buffers))
+        free = (view for view in views if isinstance(view, View) and view.buffer not in taken)
+        homes[position] = next(free, None) or memory.allocate(output.shape, output.dtype)
+    # The branches read the arrays as they are now, whatever copies later users get.
+    before = dict(memory.live)
+    for home in homes.values():
+        memory.evict(home.buffer, e.survivors())
+    after, memory.live = memory.live, before
+
+    state, versions = _State(e, op, homes), {home.buffer: home.buffer.version for home in homes.values()}
+    labels, done = [text.label() for _ in op.blocks], text.label()
+    if op.which.kind == "b":
+        text.do(f"br i1 {e.register(op.which)}, label %{labels[-1]}, label %{labels[0]}")
+    else:
+        cases = " ".join(f"i64 {number}, label %{label}" for number, label in enumerate(labels))
+        text.do(f"switch i64 {text.greatest(e.index(op.which), 0)}, label %{labels[-1]} [{cases}]")
+    for label, branch in zip(labels, op.blocks):
+        for buffer, version in versions.items():
+            buffer.version = version
+        text.do(f"{label}:")
+        with text.scope():
+            state.run(branch)
+        text.do(f"br label %{done}")
+    text.do(f"{done}:")
+    memory.live = after
+    return state.outputs(state.get())

@@ -1,0 +1,139 @@
+"""Sums and their like, running totals, and the position of an extreme."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from autoloop.backends.native.emit.cells import Cell, Same, View
+from autoloop.backends.native.emit.elements import INDEX
+from autoloop.backends.native.emit.emitter import Emitter
+from autoloop.backends.native.emit.loops import Span, Total
+from autoloop.backends.native.emit.nests import element_cost, spans_of
+from autoloop.backends.native.emit.scalars import literal, type_of
+from autoloop.backends.native.emit.text import Int
+from autoloop.backends.native.emit.windows import limits_around, trimmed
+from autoloop.ir import REDUCTIONS, Op
+from autoloop.ir.builder import identity, replaced
+
+MIN_REORDERED = 8  # NumPy adds fewer terms than this in order.
+_WIDER = {np.dtype(np.float32): np.dtype(np.float64), np.dtype(np.complex64): np.dtype(np.complex128)}
+_BOOL = np.dtype(bool)
+
+
+def _neutral(combine: str, cell: Cell) -> Same:
+    number = 0 if combine == "add" else identity(combine, cell.dtype).constant
+    return Same(cell.shape, cell.dtype, literal(number, cell.dtype))
+
+
+def reduction(e: Emitter, op: Op) -> Sequence[Cell]:
+    return [reduce(e, REDUCTIONS[op.name], e.cell(op.operand), op.attrs["axes"])]
+
+
+def reduce(e: Emitter, combine: str, source: Cell, axes: Sequence[int]) -> Cell:
+    kept = [axis for axis in range(len(source.shape)) if axis not in axes]
+    shape, neutral = tuple(source.shape[axis] for axis in kept), _neutral(combine, source)
+    blank = Same(shape, source.dtype, neutral.register)
+    if source.size == 0:
+        return blank
+    limits = limits_around(source, neutral, of_product=combine == "add")
+    source, spans = trimmed(source, limits, e.elements)
+    result = e.memory.allocate(shape, source.dtype)
+    target, source, spans = e.nests.arranged(e.moves.broadcast(result, source.shape, kept), source, spans)
+    is_kept = [stride != 0 for stride in target.place.strides]
+    by_rows = not is_kept or not is_kept[-1]
+    if not by_rows or any(limit.axis in kept for limit in limits):
+        e.nests.copy(result, blank)
+    if by_rows:
+        order = sorted(range(len(spans)), key=lambda axis: not is_kept[axis])
+        target, source = e.moves.transpose(target, order), e.moves.transpose(source, order)
+        _fold_rows(e, combine, target, source, [spans[axis] for axis in order], sum(is_kept))
+    else:
+
+        def accumulate(index: list[Int]) -> None:
+            old, new = e.elements.get(target, index), e.elements.get(source, index)
+            e.elements.put(target, index, e.scalars.apply(combine, source.dtype, old, new))
+
+        e.nests.shared(spans, accumulate, element_cost(source), axis=is_kept.index(True))
+    return result
+
+
+def _fold_rows(e: Emitter, combine: str, target: View, source: Cell, spans: list[Span], kept: int) -> None:
+    """The axes after the first `kept` are reduced, in a register."""
+    text, scalars, cost = e.text, e.scalars, element_cost(source)
+    terms = math.prod(span.most for span in spans[kept:])
+    reordered = combine == "add" and terms >= MIN_REORDERED
+    # NumPy sums in pairs, which loses less than one running total of single precision would.
+    dtype = _WIDER.get(source.dtype, source.dtype) if reordered else source.dtype
+    type = type_of(dtype)
+
+    def fold(index: list[Int], spans: Sequence[Span], first: str) -> str:
+        total = text.variable(type, first)
+
+        def add(rest: list[Int]) -> None:
+            term = scalars.convert(e.elements.get(source, index + rest), source.dtype, dtype)
+            if combine in ("max", "min") and dtype.kind == "f":
+                text.set(total, type, text.intrinsic(f"{combine}imum", type, text.get(total, type), term))
+            else:
+                text.set(total, type, scalars.apply(combine, dtype, text.get(total, type), term, reordered=reordered))
+
+        e.nests.each(spans, add, cost)
+        return text.get(total, type)
+
+    def row(index: list[Int]) -> None:
+        first, own = _neutral(combine, Cell((), dtype)).register, spans[kept:]
+        if own and not kept and (combine != "mul" or dtype.kind not in "fc"):
+            [total] = e.loops.share(
+                own[0],
+                cost * terms / own[0].most,
+                lambda part, firsts: [fold(index, [part, *own[1:]], firsts[0])],
+                [Total(combine, dtype, first)],
+            )
+        else:
+            total = fold(index, own, first)
+        e.elements.put(target, index, scalars.convert(total, dtype, source.dtype))
+
+    e.nests.shared(spans[:kept], row, cost * terms, has_loops=e.nests.needs_loop(spans[kept:]))
+
+
+def cumulative(e: Emitter, op: Op) -> Sequence[Cell]:
+    combine, axis = {"cumsum": "add", "cumprod": "mul"}.get(op.name, op.name[3:]), op.attrs["axis"]
+    source = e.cell(op.operand)
+    result = target = e.memory.allocate(source.shape, source.dtype)
+    if op.attrs["reverse"]:
+        source, target = e.moves.reverse(source, [axis]), e.moves.reverse(target, [axis])
+    zeros, first = [0] * len(source.shape), replaced(source.shape, axis, 1)
+    e.nests.copy(e.moves.slice(target, zeros, first), e.moves.slice(source, zeros, first))
+    spans = replaced(spans_of(source.shape), axis, Span(1, source.shape[axis], source.shape[axis]))
+
+    def step(index: list[Int]) -> None:
+        before = e.elements.get(target, replaced(index, axis, e.text.sub(index[axis], 1)))
+        e.elements.put(target, index, e.scalars.apply(combine, source.dtype, before, e.elements.get(source, index)))
+
+    (e.nests.shared if axis else e.nests.each)(spans, step, element_cost(source) + 3)
+    return [result]
+
+
+def position_of_extreme(e: Emitter, op: Op) -> Sequence[Cell]:
+    text, scalars, [axis], source = e.text, e.scalars, op.attrs["axes"], e.cell(op.operand)
+    dtype, type, neutral = source.dtype, type_of(source.dtype), _neutral(op.name[3:], source)
+    limits = [limit for limit in limits_around(source, neutral) if limit.axis == axis]
+    source, spans = trimmed(source, limits, e.elements)
+    result, cost = e.memory.allocate(op.output.shape, op.output.dtype), element_cost(source) + 2
+
+    def row(index: list[Int]) -> None:
+        best, where = text.variable(type, neutral.register), text.variable("i64", 0)
+
+        def step(position: Int) -> None:
+            old, new = text.get(best, type), e.elements.get(source, [*index[:axis], position, *index[axis:]])
+            # The first NaN wins.
+            loses = scalars.apply("le" if op.name == "argmax" else "ge", dtype, new, old)
+            with text.when(text.all([scalars.apply("not", _BOOL, loses), scalars.apply("eq", dtype, old, old)])):
+                text.set(best, type, new)
+                text.set(where, "i64", position)
+
+        e.loops.inner(spans[axis], step, cost)
+        e.elements.put(result, index, scalars.convert(text.get(where, "i64"), INDEX, result.dtype))
+
+    e.nests.shared(replaced(spans, axis), row, cost * spans[axis].most, has_loops=True)
+    return [result]

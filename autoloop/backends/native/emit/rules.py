@@ -1,0 +1,60 @@
+"""How each operation is written."""
+
+from autoloop.backends.host import is_host_call
+from autoloop.backends.native.emit import arrays, calls, control, indexed, products, reductions, scalars
+from autoloop.backends.native.emit.emitter import Rule
+from autoloop.backends.native.emit.fusion import VIEWS
+from autoloop.ir import CUMULATIVE, REDUCTIONS, SCATTERS, Block, Op, walk
+
+_RULES: dict[str, Rule] = {
+    **dict.fromkeys(VIEWS, arrays.view),
+    "write": arrays.write,
+    "iota": arrays.iota,
+    "concatenate": arrays.concatenate,
+    "pad": arrays.pad,
+    "gather": indexed.gather,
+    "dot": products.dot,
+    "for": control.for_,
+    "while": control.while_,
+    "cond": control.cond,
+    "exit": control.exit_,
+}
+_FOLDS: dict[str, Rule] = {
+    **dict.fromkeys(REDUCTIONS, reductions.reduction),
+    **dict.fromkeys(CUMULATIVE, reductions.cumulative),
+    **dict.fromkeys(("argmax", "argmin"), reductions.position_of_extreme),
+}
+_COMPLEX_FOLDS = ("reduce_sum", "reduce_prod", "cumsum", "cumprod")
+
+
+def native_rule(op: Op) -> Rule | None:
+    """None if the operation needs Python."""
+    if op.name in _FOLDS:
+        return _FOLDS[op.name] if op.operand.kind != "c" or op.name in _COMPLEX_FOLDS else None
+    if op.name in SCATTERS:
+        return indexed.scatter if indexed.can_scatter(op) else None
+    if op.name == "sort":
+        return indexed.insertion_sort if indexed.is_short_sort(op) else None
+    return _RULES.get(op.name) or (arrays.elementwise if scalars.can_compute(op) else None)
+
+
+def rule_for(op: Op) -> Rule:
+    if rule := native_rule(op):
+        return rule
+    if op.name == "sort":
+        return calls.long_sort
+    if op.name == "opaque" and op.attrs["equation"].primitive.name == "fft":
+        return calls.fourier_transform
+    return calls.host_call if is_host_call(op) else calls.by_jax
+
+
+def obstacle(block: Block) -> str | None:
+    """What keeps the block from being native code, if anything does."""
+    ops = list(walk(block.ops))
+    for value in (*block.params, *block.results, *(value for op in ops for value in op.inputs + op.outputs)):
+        if not scalars.is_supported(value.dtype):
+            return f"it has values of type {value.dtype}"
+    for op in ops:
+        if op.name == "opaque" and op.attrs["equation"].effects and not is_host_call(op):
+            return f"JAX's `{op.attrs['equation'].primitive.name}` has effects"
+    return None

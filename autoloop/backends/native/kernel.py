@@ -1,0 +1,164 @@
+"""A block as one native function: where its operands and its scratch memory are, and its code."""
+
+import functools
+import re
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from autoloop.backends.native import machine, runtime
+from autoloop.backends.native.emit.cells import Buffer, Cell, Linear, View
+from autoloop.backends.native.emit.control import SCOPE_HINT
+from autoloop.backends.native.emit.emitter import Emitter
+from autoloop.backends.native.emit.memory import MAX_SMALL_BYTES
+from autoloop.backends.native.emit.rules import rule_for
+from autoloop.backends.native.emit.text import Function, Int
+from autoloop.ir import Block, Value
+
+ALIGNMENT = 64
+MAX_STACK_BYTES = 1 << 15
+
+
+class Signature(NamedTuple):
+    """The kernel's table holds a pointer for each parameter, then for the strides of each one without a layout, for
+    each result that is not `updated`, for each constant, and last for the scratch memory.
+    """
+
+    layouts: Sequence[str | None]
+    """For each parameter "C", "F", or None if its strides are known only at run time."""
+    updated: dict[int, int]
+    """The results that replace the contents of a parameter, and its position."""
+    threads: int
+
+
+class Kernel:
+    """Stores to the `logged` parameters are undone if it takes an exit, or makes more than `log_capacity` of them."""
+
+    def __init__(self, block: Block, signature: Signature, logged: Collection[int] = (), log_capacity: int = 0) -> None:
+        self.results = [value.like() for k, value in enumerate(block.results) if k not in signature.updated]
+        first_result = len(block.params) + sum(layout is None for layout in signature.layouts)
+        e = Emitter(rule_for, signature.threads, first_result + len(self.results))
+        given = _parameters(e, block, signature)
+        if logged:
+            _start_log(e, [given[position].buffer for position in logged], log_capacity)
+        homes = {result: given[position] for result, position in signature.updated.items()}
+        cells = e.block(block, homes)
+        for place, cell in enumerate((cell for k, cell in enumerate(cells) if k not in homes), first_result):
+            _give(e, cell, place)
+        e.finish(cells, homes)
+
+        self.constants = [np.ascontiguousarray(value.data) for value in e.constants]
+        self.scratch_bytes = _place_buffers(e, e.operand_count + len(self.constants))
+        self.exposed = [position for position, view in enumerate(given) if view.buffer in e.exposed]
+        """The parameters that may have changed by the time of an exit."""
+        self.has_exits, self.shared_scopes = e.exits > 0, e.shared_scopes
+        self.callbacks: list[Callable[[int], None]] = e.callbacks
+        self.text, self._shares = str(e.text), len(e.text.functions) > 1
+
+    @functools.cached_property
+    def address(self) -> int:
+        with machine.lock:
+            # Two threads may get here, and the code that the first is running must stay.
+            if not hasattr(self, "_code"):
+                self._code = self._compiled()
+            return self._code.address("kernel")
+
+    def _compiled(self, *, keep_text: bool = False) -> machine.Code:
+        runtime.entry()
+        if self._shares:
+            runtime.link_threads()
+        return machine.Code(self.text, keep_text=keep_text)
+
+    def vector_scopes(self) -> set[str]:
+        """The loops that LLVM gives vector instructions."""
+        text = self._compiled(keep_text=True).optimised_text or ""
+        nodes = dict(re.findall(r"^(!\d+) = (.*)$", text, re.M))
+        bodies = re.findall(r"^(vector\.body[\w.]*):(.*?)label %\1\b[^\n]*?!llvm\.loop (!\d+)", text, re.M | re.S)
+        hints = [nodes[name] for _, body, loop in bodies if " x " in body for name in re.findall(r"!\d+", nodes[loop])]
+        return {bytes.fromhex(name).decode() for name in re.findall(rf'"{SCOPE_HINT}(\w*)"', " ".join(hints))}
+
+
+def _parameters(e: Emitter, block: Block, signature: Signature) -> list[View]:
+    views, strides_at = [], len(block.params)
+    for position, (param, layout) in enumerate(zip(block.params, signature.layouts)):
+        buffer = e.memory.buffer(param.nbytes)
+        buffer.operand, buffer.is_argument = position, True
+        if layout is None:
+            place, strides_at = _run_time_strides(e, param, strides_at), strides_at + 1
+        else:
+            order = 1 if layout == "C" else -1
+            place = Linear(0, Linear.packed(param.shape[::order], param.dtype.itemsize).strides[::order])
+        views.append(View(param.shape, param.dtype, buffer, buffer.version, place))
+        e.bind(param, views[-1])
+        if position not in signature.updated.values():
+            e.memory.read_only.add(buffer)
+    e.memory.held = frozenset(view.buffer for view in views)
+    return views
+
+
+def _run_time_strides(e: Emitter, param: Value, place: int) -> Linear:
+    text = e.text
+    table = text.get(text.item("%table", "ptr", place), "ptr")
+    strides: list[Int] = [
+        text.get(text.item(table, "i64", k), "i64") if n != 1 else 0 for k, n in enumerate(param.shape)
+    ]
+    return Linear(0, tuple(strides))
+
+
+def _start_log(e: Emitter, buffers: Sequence[Buffer], capacity: int) -> None:
+    log = e.memory.buffer((capacity + 1) * runtime.NOTE_BYTES).name
+    e.elements.log, e.elements.logged = log, set(buffers)
+    e.text.set(log, "[2 x i64]", f"[i64 0, i64 {capacity}]")
+    e.text.current.epilogue.append(f"call void @autoloop.undo(ptr {log})")
+
+
+def _give(e: Emitter, cell: Cell, place: int) -> None:
+    """A scratch buffer that holds just this result becomes the caller's array."""
+    if not (isinstance(cell, View) and cell.is_whole and cell.is_packed and cell.buffer.operand is None):
+        view = View(
+            cell.shape,
+            cell.dtype,
+            e.memory.buffer(cell.size * cell.dtype.itemsize),
+            0,
+            Linear.packed(cell.shape, cell.dtype.itemsize),
+        )
+        e.nests.copy(view, cell)
+        cell = view
+    cell.buffer.operand = place
+
+
+def _place_buffers(e: Emitter, scratch_at: int) -> int:
+    """Define each buffer's name in its function. Gives the size of the scratch memory."""
+    kernel, *parts = e.text.functions
+    lines: dict[Function, list[str]] = {function: [] for function in e.text.functions}
+    used, stack = dict.fromkeys(lines, 0), 0
+    for buffer in e.memory.buffers:
+        name, owner = buffer.name, buffer.owner
+        if buffer.operand is not None:
+            lines[owner] += [f"{name}.at = getelementptr ptr, ptr %table, i64 {buffer.operand}"]
+            lines[owner] += [f"{name} = load ptr, ptr {name}.at"]
+        elif buffer.nbytes <= MAX_SMALL_BYTES and (stack := stack + buffer.nbytes + 16) <= MAX_STACK_BYTES:
+            lines[owner] += [f"{name} = alloca [{buffer.nbytes} x i8], align 16"]
+        else:
+            offset, used[owner] = place_after(used[owner], buffer.nbytes)
+            lines[owner] += [f"{name} = getelementptr i8, ptr %scratch, i64 {offset}"]
+    # Each worker has a stretch of its own, after the kernel's.
+    stretch = max((used[part] for part in parts), default=0)
+    kernel.prologue[:0] = [
+        f"%scratch.at = getelementptr ptr, ptr %table, i64 {scratch_at}",
+        "%scratch = load ptr, ptr %scratch.at",
+        *lines[kernel],
+    ]
+    for part in parts:
+        part.prologue += [
+            f"%stretches = getelementptr i8, ptr %shared, i64 {used[kernel]}",
+            f"%scratch = getelementptr [{stretch} x i8], ptr %stretches, i32 %worker",
+            *lines[part],
+        ]
+    return used[kernel] + stretch * e.loops.threads
+
+
+def place_after(used: int, nbytes: int) -> tuple[int, int]:
+    """Where the next buffer starts, and how much is used then. The gap keeps equal buffers in different cache sets."""
+    return used, used + -(-nbytes // ALIGNMENT) * ALIGNMENT + 4 * ALIGNMENT

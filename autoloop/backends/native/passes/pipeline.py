@@ -1,0 +1,70 @@
+"""The order of the passes for native code."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jax.extend.core import ClosedJaxpr, JaxprEqn
+
+from autoloop.backends.native.passes.early_checks import check_early
+from autoloop.backends.native.passes.exits import leave_at_failure, split_exits
+from autoloop.backends.native.passes.proofs import prove_indices
+from autoloop.backends.native.passes.sharing import mark_loops
+from autoloop.ir import Block, Value
+from autoloop.ir.builder import Builder
+from autoloop.ir.reader import Reader, called
+from autoloop.passes import Note, pipeline
+from autoloop.passes.counted import count_loops
+from autoloop.passes.division import expose_divisors
+
+PASSES: dict[str, Callable[..., Any]] = {
+    **pipeline.PASSES,
+    "early_checks": check_early,
+    "proofs": prove_indices,
+    "sharing": mark_loops,
+}
+
+
+def read(closed: ClosedJaxpr) -> Block:
+    return _Reader(final=True).block(closed, [])
+
+
+class _Reader(Reader):
+    """Sees through what only matters to derivatives, and to other platforms."""
+
+    def equation(self, eqn: JaxprEqn, inputs: list[Value], out: Builder) -> Sequence[Value]:
+        name, params = eqn.primitive.name, eqn.params
+        if name in ("checkpoint", "remat2"):
+            return self.inline(called(eqn), inputs, out)
+        if name == "custom_linear_solve":
+            matvec, vecmat, solve, transposed = params["const_lengths"]
+            first, rest = matvec + vecmat, matvec + vecmat + solve + transposed
+            return self.inline(params["jaxprs"].solve, inputs[first : first + solve] + inputs[rest:], out)
+        if name == "cond" and (platforms := params.get("branches_platforms")):
+            chosen = next(k for k, names in enumerate(platforms) if names is None or "cpu" in names)
+            return self.inline(params["branches"][chosen], inputs[1:], out)
+        return inputs if name == "optimization_barrier" else super().equation(eqn, inputs, out)
+
+
+def optimise(block: Block, codes: Sequence[int], notes: list[Note]) -> None:
+    """The results at `codes` are failure codes, whose checks become exits."""
+    run = pipeline.Runner(block, PASSES)
+    expose_divisors(block)
+    for position in codes:
+        leave_at_failure(block, block.results[position])
+    run("slices")
+    run("reshapes")
+    run.clean()
+    split_exits(block)
+    run("hoist")
+    count_loops(block, every_scan=True)
+    run.clean()
+    run("unroll", notes)
+    run("swaps")
+    run.clean()
+    run("hoist")
+    run("early_checks")
+    run.clean()
+    split_exits(block)
+    run("dead_code")
+    run("proofs")
+    run("sharing")

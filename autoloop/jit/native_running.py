@@ -1,0 +1,86 @@
+"""Running a direct call on NumPy and Python values as native code, on the caller's own memory."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from autoloop.backends.native.direct import Executable, Unsupported
+from autoloop.jit.inputs import Walk
+from autoloop.jit.outside import CALL_TOKEN
+from autoloop.jit.program import Program
+from autoloop.jit.running import HopeFailed, Runner
+from autoloop.staging.control import effects
+from autoloop.staging.templates.export import Run
+from autoloop.tracing.places import Place
+from autoloop.values.array import layout_of
+
+_AS_THEY_ARE = {(float, np.dtype(np.float64)), (int, np.dtype(np.int64))}
+
+
+class NativeRunner(Runner):
+    """Leaves to XLA a program that native code cannot run. `obstacle` then says why."""
+
+    def __init__(self, program: Program, walk: Walk, name: str, place: Place | None) -> None:
+        super().__init__(program, walk, name, place)
+        self.obstacle = ""
+        leaves = [None if position == CALL_TOKEN else walk.leaves[position] for position in program.inputs]
+        dtypes = [aval.dtype for aval in program.jaxpr.in_avals]
+        self.converted = [
+            (k, dtype)
+            for k, (leaf, dtype) in enumerate(zip(leaves, dtypes))
+            if not isinstance(leaf, np.ndarray) and (type(leaf), dtype) not in _AS_THEY_ARE
+        ]
+        # An array that is overwritten whole is no input of the program.
+        self.only_written = [k for k in program.written if not any(leaf is walk.originals[k] for leaf in leaves)]
+        leaves += [walk.originals[position] for position in self.only_written]
+        self.written = [
+            next(k for k, leaf in enumerate(leaves) if leaf is walk.originals[at]) for at in program.written
+        ]
+        self.layouts = [layout_of(leaf) if isinstance(leaf, np.ndarray) else "C" for leaf in leaves]
+        assert all(leaf.dtype == dtype for leaf, dtype in zip(leaves, dtypes) if isinstance(leaf, np.ndarray))
+        self.is_plain = self.takes_all_leaves and not (self.converted or self.only_written)
+
+    @functools.cached_property
+    def executable(self) -> Executable | None:
+        try:
+            with self.precision():
+                return Executable(self.program.jaxpr, self.layouts, self.written, self.code_at)
+        except Unsupported as why:
+            self.obstacle = str(why)
+            return None
+
+    def operands(self, walk: Walk, call: effects.Call | None) -> list[Any]:
+        operands = self.arguments(walk, call and call.token)
+        for k, dtype in self.converted:
+            operands[k] = np.asarray(operands[k], dtype)
+        return operands + [walk.originals[position] for position in self.only_written]
+
+    def run(self, walk: Walk, call: effects.Call | None) -> Any:
+        program, executable = self.program, self.executable
+        if executable is None:
+            return super().run(walk, call)
+        if program.written:
+            self._check_overlap(walk)
+        operands = walk.leaves if self.is_plain else self.operands(walk, call)
+        if executable.is_careful:
+            values = self._run_carefully(executable, operands, call)
+        elif (quick := executable.run(operands)) is not None:
+            values = quick
+        elif program.hopeful:
+            raise HopeFailed
+        else:
+            values = self._run_carefully(executable, operands, call)
+        run = Run(values, walk.originals)
+        if program.write_back:
+            program.write_back(run)
+        return program.result(run)  # type: ignore[misc]
+
+    def _run_carefully(self, executable: Executable, operands: list[Any], call: effects.Call | None) -> list[Any]:
+        values = executable.run_carefully(operands)
+        if self.code_at is not None:
+            self._raise_failure(values, call)
+        executable.commit(operands, values)
+        return values
