@@ -1,4 +1,4 @@
-"""Hands a program to XLA, through the optimisation passes."""
+"""Hands a program to XLA, through the optimisation passes. On one CPU, its loop nests become native code."""
 
 from typing import Any
 
@@ -8,14 +8,14 @@ from jax.interpreters import partial_eval
 from autoloop import passes
 from autoloop.backends import Backend
 from autoloop.backends.host import is_host_call
+from autoloop.backends.native import ffi
 from autoloop.backends.xla import callbacks, pipeline
 from autoloop.backends.xla.devices import Devices
 from autoloop.ir import Op
+from autoloop.passes import Note
 from autoloop.transforms.derived import has_effects
 from autoloop.transforms.evaluator import Env, Evaluator
-from autoloop.transforms.normal_form import (
-    read,
-)
+from autoloop.transforms.normal_form import read
 from autoloop.transforms.tracing import settings, trace
 
 
@@ -27,8 +27,14 @@ def lower(ctx: Any, program: ClosedJaxpr, backend: Backend, *args: Any) -> Any:
             program = expand(program)
         if has_effects(program):
             program = _with_callbacks(program, devices)
-        optimised = pipeline.optimise(program, platform=platforms[0] if len(platforms) == 1 else "any")
+        is_portable = ctx.module_context.lowering_parameters.for_export or devices.partitioned or devices.manual
+        optimised = optimise(program, platforms[0] if len(platforms) == 1 else "any", "xla" if is_portable else backend)
         return callbacks.lower_plainly(ctx, jaxpr_as_fun(optimised), args, has_calls=bool(program.effects))
+
+
+def optimise(program: ClosedJaxpr, platform: str, backend: Backend, notes: list[Note] | None = None) -> ClosedJaxpr:
+    has_nests = backend == "native" and platform == "cpu"
+    return pipeline.optimise(program, platform=platform, notes=notes, _take_loops=ffi.form_nests if has_nests else None)
 
 
 def _with_callbacks(program: ClosedJaxpr, devices: Devices) -> ClosedJaxpr:

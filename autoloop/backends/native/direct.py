@@ -116,10 +116,10 @@ class Executable:
     def _attempt(self, kernel: Kernel, operands: list[Any], in_place: bool = True) -> tuple[int, list[Any] | None]:
         results = [np.empty(value.shape, value.dtype) for value in kernel.results]
         strides = [np.array(operands[k].strides, np.int64) for k in self._strided] if self._strided else ()
-        memory = scratch.take(kernel.scratch_bytes) if kernel.scratch_bytes else 0
-        table = [*operands, *strides, *results, *kernel.constants, memory]
+        memory = scratch.take(kernel.scratch_bytes) if kernel.scratch_bytes else None
+        table = [*operands, *strides, *kernel.constants, *results, 0 if memory is None else memory]
         status = self._enter(kernel.address, table, kernel.callbacks)
-        if kernel.scratch_bytes:
+        if memory is not None:
             scratch.give_back(memory)
         if status:
             return status, None

@@ -22,7 +22,7 @@ MAX_STACK_BYTES = 1 << 15
 
 class Signature(NamedTuple):
     """The kernel's table holds a pointer for each parameter, then for the strides of each one without a layout, for
-    each result that is not `updated`, for each constant, and last for the scratch memory.
+    each constant, for each result that is not `updated`, and last for the scratch memory.
     """
 
     layouts: Sequence[str | None]
@@ -37,19 +37,19 @@ class Kernel:
 
     def __init__(self, block: Block, signature: Signature, logged: Collection[int] = (), log_capacity: int = 0) -> None:
         self.results = [value.like() for k, value in enumerate(block.results) if k not in signature.updated]
-        first_result = len(block.params) + sum(layout is None for layout in signature.layouts)
-        e = Emitter(rule_for, signature.threads, first_result + len(self.results))
+        e = Emitter(rule_for, signature.threads, len(block.params) + list(signature.layouts).count(None))
         given = _parameters(e, block, signature)
         if logged:
             _start_log(e, [given[position].buffer for position in logged], log_capacity)
         homes = {result: given[position] for result, position in signature.updated.items()}
         cells = e.block(block, homes)
+        first_result = e.operand_count + len(e.constants)
         for place, cell in enumerate((cell for k, cell in enumerate(cells) if k not in homes), first_result):
             _give(e, cell, place)
         e.finish(cells, homes)
 
         self.constants = [np.ascontiguousarray(value.data) for value in e.constants]
-        self.scratch_bytes = _place_buffers(e, e.operand_count + len(self.constants))
+        self.scratch_bytes = _place_buffers(e, first_result + len(self.results))
         self.exposed = [position for position, view in enumerate(given) if view.buffer in e.exposed]
         """The parameters that may have changed by the time of an exit."""
         self.has_exits, self.shared_scopes = e.exits > 0, e.shared_scopes
@@ -61,18 +61,18 @@ class Kernel:
         with machine.lock:
             # Two threads may get here, and the code that the first is running must stay.
             if not hasattr(self, "_code"):
-                self._code = self._compiled()
+                self._code = self.compiled()
             return self._code.address("kernel")
 
-    def _compiled(self, *, keep_text: bool = False) -> machine.Code:
+    def compiled(self, more: str = "", *, keep_text: bool = False) -> machine.Code:
         runtime.entry()
         if self._shares:
             runtime.link_threads()
-        return machine.Code(self.text, keep_text=keep_text)
+        return machine.Code(self.text + more, keep_text=keep_text)
 
     def vector_scopes(self) -> set[str]:
         """The loops that LLVM gives vector instructions."""
-        text = self._compiled(keep_text=True).optimised_text or ""
+        text = self.compiled(keep_text=True).optimised_text or ""
         nodes = dict(re.findall(r"^(!\d+) = (.*)$", text, re.M))
         bodies = re.findall(r"^(vector\.body[\w.]*):(.*?)label %\1\b[^\n]*?!llvm\.loop (!\d+)", text, re.M | re.S)
         hints = [nodes[name] for _, body, loop in bodies if " x " in body for name in re.findall(r"!\d+", nodes[loop])]

@@ -19,6 +19,7 @@ from autoloop.backends.xla.strides import lengthen_steps
 from autoloop.backends.xla.threads import use_threads
 from autoloop.backends.xla.windows import trim_windows
 from autoloop.backends.xla.writer import XlaWriter
+from autoloop.ir import Block
 from autoloop.ir.reader import from_jaxpr
 from autoloop.passes import Note, pipeline
 from autoloop.passes.division import keep_division
@@ -40,7 +41,13 @@ PASSES: dict[str, Callable[..., Any]] = {
 }
 
 
-def optimise(closed: ClosedJaxpr, *, platform: str | None = None, notes: list[Note] | None = None) -> ClosedJaxpr:
+def optimise(
+    closed: ClosedJaxpr,
+    *,
+    platform: str | None = None,
+    notes: list[Note] | None = None,
+    _take_loops: Callable[[Block, list[Note]], None] | None = None,
+) -> ClosedJaxpr:
     """The same function in its fastest form for `platform`, to be lowered and not transformed again.
 
     A `Note` is appended to `notes` for each loop that is vectorised, unrolled or made one kernel.
@@ -52,6 +59,9 @@ def optimise(closed: ClosedJaxpr, *, platform: str | None = None, notes: list[No
     block = from_jaxpr(closed, final=True)
     run = Runner(block, PASSES)
     with precision(block):
+        if _take_loops:  # Another back end has first choice.
+            run.clean()
+            _take_loops(block, notes)
         run.find_loops(platform, notes)
         run("vectorise", platform, notes)
         run("batch_products", platform)

@@ -25,7 +25,7 @@ def _call(e: Emitter, op: Op, function: Callable[..., Sequence[Any]]) -> Sequenc
     count, types = len(inputs), [value.like() for value in op.inputs + op.outputs]
 
     def callback(table: int) -> None:
-        arrays = list(map(_array_at, (ctypes.c_void_p * len(types)).from_address(table), types))
+        arrays = list(map(array_at, (ctypes.c_void_p * len(types)).from_address(table), types))
         for target, result in zip(arrays[count:], function(*arrays[:count])):
             target[...] = result
 
@@ -36,10 +36,11 @@ def _call(e: Emitter, op: Op, function: Callable[..., Sequence[Any]]) -> Sequenc
     return outputs
 
 
-def _array_at(address: int | None, value: Value) -> np.ndarray:
+def array_at(address: int | None, value: Value) -> np.ndarray:
     if not value.size:
         return np.empty(value.shape, value.dtype)
-    return np.ndarray(value.shape, value.dtype, (ctypes.c_char * value.nbytes).from_address(address or 0))
+    memory: Any = (ctypes.c_char * value.nbytes).from_address(address or 0)
+    return np.ndarray(value.shape, value.dtype, memory)
 
 
 def host_call(e: Emitter, op: Op) -> Sequence[Cell]:

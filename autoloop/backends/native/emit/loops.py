@@ -78,7 +78,7 @@ class Loops:
         hints: Sequence[str] = (),
         after: Callable[[], None] = lambda: None,
     ) -> None:
-        """A loop with none in it, whose steps burn no fuel, so that it may be vectorised. `after` follows each strip."""
+        """A loop with none in it, whose steps burn no fuel, so that it vectorises. `after` follows each strip."""
         text, cost = self.text, min(int(cost) + 1, STRIP_COST)
         if self.repeats * span.most * cost < MIN_VECTOR_COST:
             hints = ['!"llvm.loop.vectorize.enable", i1 false', '!"llvm.loop.unroll.disable"']

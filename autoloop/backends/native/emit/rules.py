@@ -8,6 +8,7 @@ from autoloop.ir import CUMULATIVE, REDUCTIONS, SCATTERS, Block, Op, walk
 
 _RULES: dict[str, Rule] = {
     **dict.fromkeys(VIEWS, arrays.view),
+    "optimization_barrier": lambda e, op: list(map(e.cell, op.parts)),
     "write": arrays.write,
     "iota": arrays.iota,
     "concatenate": arrays.concatenate,

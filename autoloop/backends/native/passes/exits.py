@@ -9,6 +9,8 @@ needlessly, or early, costs time and changes no answer.
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from autoloop.ir import COMPARISONS, LOOPS, Block, Op, Value, scalar, substitute, walk
 from autoloop.ir.builder import Builder, rewrite
 
@@ -50,6 +52,17 @@ def leave_at_failure(block: Block, code: Value) -> None:
     zero = scalar(0, code.dtype)
     visit(block, [place for place, value in enumerate(block.results) if value is code])
     substitute(block, dict.fromkeys(chain, zero))
+
+
+def is_failure_code(value: Value, block: Block) -> bool:
+    """Whether it is set as the tracer sets a failure code: to a constant, and only while it is zero."""
+    if value.shape or value.dtype != np.int32:
+        return False
+    ops, zero = list(walk(block.ops)), scalar(0, value.dtype)
+    chain = _chain(value, set(ops))
+    is_tested = any(op.name == "eq" and op.left in chain and op.right is zero for op in ops)
+    choices = [op for op in ops if op.name == "select_n" and op.output in chain]
+    return is_tested and all(any(case.constant for case in op.cases) or chain.issuperset(op.cases) for op in choices)
 
 
 def leave(out: Builder, *conditions: Value) -> None:

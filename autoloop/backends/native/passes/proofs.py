@@ -53,7 +53,7 @@ class _Prover:
     def learn(self, condition: Value, holds: bool, facts: _Facts) -> None:
         if (test := _order(condition)) is None:
             return
-        for name, value, limit in (test.name, *test.inputs), (_MIRRORED[test.name], test.right, test.left):
+        for name, value, limit in (test.name, test.left, test.right), (_MIRRORED[test.name], test.right, test.left):
             (low, high), (least, most) = self.bounds(value, facts), self.bounds(limit, facts)
             is_strict = (name[1] == "t") == holds
             if (name[0] == "l") == holds:

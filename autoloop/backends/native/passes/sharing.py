@@ -109,5 +109,9 @@ def _is_independent(loop: Op, totals: dict[int, str], ranges: Ranges) -> bool:
 
 
 def _needs_the_caller(op: Op) -> bool:
-    is_large_product = op.name == "dot" and op.output.ndim > 1 and multiplications(op) > MAX_MULTIPLICATIONS
-    return is_large_product or native_rule(op) is None
+    return is_large_product(op) or native_rule(op) is None
+
+
+def is_large_product(op: Op) -> bool:
+    """Of two matrices."""
+    return op.name == "dot" and multiplications(op) > max(MAX_MULTIPLICATIONS, op.left.size, op.right.size)

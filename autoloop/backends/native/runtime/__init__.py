@@ -1,11 +1,13 @@
-"""What kernels call, and what calls them: `calls.ll` and `threads.ll`, compiled once for the process."""
+"""What kernels call, and what calls them: the `.ll` files here, each compiled once for the process."""
 
 import ctypes
 import enum
 import functools
 import os
 import sys
+from collections.abc import Callable
 from importlib import resources
+from typing import Any
 
 from autoloop.backends.native import machine
 
@@ -61,7 +63,7 @@ def _calls() -> machine.Code:
 
 
 @functools.cache
-def entry() -> "ctypes._CFuncPtr":
+def entry() -> Callable[[int, list[Any], list[Any]], int]:
     """`entry()(kernel, operands, callbacks)` runs a kernel on a list of arrays, floats and ints, without the GIL."""
     with machine.lock:
         prototype = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object, ctypes.py_object)
@@ -90,3 +92,9 @@ def link_threads() -> None:
         )
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=ctypes.PYFUNCTYPE(None)(code.address("autoloop.forget_workers")))
+
+
+def link_ffi(minor_version: int) -> None:
+    with machine.lock:
+        code = load("ffi.ll", {"fegetenv fesetenv": machine.c_library()}, ["autoloop.handle"], MINOR=minor_version)
+        ctypes.PYFUNCTYPE(None)(code.address("autoloop.note_environment"))()

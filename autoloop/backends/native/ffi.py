@@ -1,0 +1,167 @@
+"""Loop nests as native code inside a program that XLA runs."""
+
+import ctypes
+import functools
+import hashlib
+import re
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from autoloop.backends.native import machine, runtime, scratch
+from autoloop.backends.native.direct import MAX_COPIED_BYTES
+from autoloop.backends.native.emit.calls import array_at
+from autoloop.backends.native.emit.rules import native_rule, obstacle
+from autoloop.backends.native.kernel import Kernel, Signature
+from autoloop.backends.native.passes import pipeline
+from autoloop.backends.native.passes.exits import is_failure_code
+from autoloop.backends.native.passes.sharing import is_large_product
+from autoloop.ir import LOOPS, Block, Op, Value, copy_block, copy_op, operands, printer, substitute, walk
+from autoloop.ir.builder import Builder
+from autoloop.ir.reader import aval, trace
+from autoloop.passes import Note, disabled, skipped
+from autoloop.passes.cost import cost
+from autoloop.passes.pipeline import precision
+
+KNOWN_VERSIONS = {(0, minor) for minor in range(3, 7)}
+
+# By the name of their target. XLA cannot unregister one, nor tell when its last executable is gone, so they stay.
+_nests: dict[str, "_Nest"] = {}
+
+
+@functools.cache
+def _is_available() -> bool:
+    header = Path(jax.ffi.include_dir(), "xla", "ffi", "api", "c_api.h")
+    text = header.read_text(encoding="utf-8") if header.exists() else ""
+    version = tuple(map(int, re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", text)))
+    if version not in KNOWN_VERSIONS:
+        warnings.warn(
+            f"autoloop does not know how JAX {jax.__version__} calls native code, so loops on JAX arrays and under "
+            "transformations run on XLA, which is slower. Upgrade autoloop.",
+            stacklevel=1,
+        )
+        return False
+    runtime.link_ffi(version[1])
+    return True
+
+
+def form_nests(block: Block, notes: list[Note], depth: int = 0) -> None:
+    """Replace each outermost loop that needs neither Python nor XLA's matrix products by a call of native code."""
+    out, mapping = Builder(), dict[Value, Value]()
+    for op in block.ops:
+        substitute(Block([], [op], []), mapping)
+        if op.name in LOOPS and op.outputs and _suits(op) and _is_available():
+            mapping.update(zip(op.outputs, _call(op, depth, out, notes)))
+            continue
+        for inner in op.blocks:
+            form_nests(inner, notes, depth + (op.name in LOOPS))
+        out.push(op)
+    block.ops, block.results = out.ops, [mapping.get(value, value) for value in block.results]
+
+
+def _suits(loop: Op) -> bool:
+    if obstacle(Block([], [loop], [])):
+        return False
+    return all(op.name == "scan" or (native_rule(op) and not is_large_product(op)) for op in walk([loop]))
+
+
+def _alone(loop: Op) -> tuple[Block, list[Value]]:
+    """The loop as a program, and its arguments. An array that is quick to make is made there, and not passed."""
+    ops: list[Op] = []
+    arguments: list[Value] = []
+    mapping: dict[Value, Value] = {}
+
+    def take(value: Value) -> None:
+        if value in mapping or value.constant is not None:
+            return
+        if maker := value.made_by("broadcast", "iota"):
+            for each in maker.inputs:
+                take(each)
+            ops.append(copy_op(maker, mapping))
+        else:
+            arguments.append(value)
+            mapping[value] = value.like()
+
+    for value in operands(loop):
+        take(value)
+    params = [mapping[value] for value in arguments]
+    ops.append(copy_op(loop, mapping))
+    return Block(params, ops, list(ops[-1].outputs)), arguments
+
+
+def _call(loop: Op, depth: int, out: Builder, notes: list[Note]) -> Sequence[Value]:
+    block, arguments = _alone(loop)
+    # After an exit the nest starts over, so it has to work on copies. A small update of a large array would not pay.
+    carried = sum(value.nbytes for value in loop.inits)
+    may_copy = carried <= MAX_COPIED_BYTES or (depth == 0 and carried <= 8 * cost([loop]))
+    nest = _Nest(block, [k for k, value in enumerate(block.results) if may_copy and is_failure_code(value, block)])
+    with machine.lock:
+        nest = _nests.get(nest.name) or _nests.setdefault(nest.name, nest.registered())
+    notes += [*nest.notes, *(Note("native", op.scope) for op in walk([loop]) if op.name in LOOPS)]
+
+    updated, kernel = nest.signature.updated, nest.kernel
+    order = [*(k for k in range(len(loop.outputs)) if k not in updated), None, *updated]
+    memory = jax.ShapeDtypeStruct([kernel.scratch_bytes], np.uint8)
+    function = jax.ffi.ffi_call(
+        nest.name,
+        [memory if k is None else aval(loop.outputs[k]) for k in order],
+        input_output_aliases={position: order.index(k) for k, position in updated.items()},
+    )
+    first = len(out.ops)
+    results = trace(out, lambda *given: function(*given, *kernel.constants), *arguments)
+    for op in out.ops[first:]:
+        op.source = loop.source
+    return [results[order.index(k)] for k in range(len(loop.outputs))]
+
+
+class _Nest:
+    """The results at `codes` look like failure codes. If they are not, an exit only costs time."""
+
+    def __init__(self, block: Block, codes: Sequence[int]) -> None:
+        self.block, self.skipped = block, skipped()
+        self.notes: list[Note] = []
+        quick, loop = copy_block(block, {}), block.ops[-1]
+        pipeline.optimise(quick, codes, self.notes)
+        updated = {}
+        if not any(op.name == "exit" for op in walk(quick.ops)):
+            arrays = {value: k for k, value in enumerate(loop.inits) if value.size > 1 and value in block.params}
+            updated = {k: block.params.index(value) for value, k in arrays.items()}
+        self.signature = Signature(["C"] * len(block.params), updated, runtime.thread_count())
+        self.kernel = Kernel(quick, self.signature)
+        self.notes += [Note("threads", scope) for scope in self.kernel.shared_scopes]
+        # The persistent cache keys a program by this name. Arrays are operands, so their contents do not matter.
+        self.name = "autoloop_" + hashlib.sha256((self.kernel.text + printer.text(block)).encode()).hexdigest()[:32]
+
+    def registered(self) -> "_Nest":
+        kernel = self.kernel
+        self._rescue = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(self._run_carefully)
+        count = len(self.block.params) + len(kernel.constants) + len(self.block.results) + 1
+        rescue = ctypes.cast(self._rescue, ctypes.c_void_p).value
+        self._code = kernel.compiled(f"""
+            declare ptr @autoloop.handle(ptr, ptr, ptr, i64)
+            define ptr @handler(ptr %frame) {{
+              %error = call ptr @autoloop.handle(ptr %frame, ptr @kernel, ptr inttoptr (i64 {rescue} to ptr), i64 {count})
+              ret ptr %error
+            }}""")
+        handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(self._code.address("handler"))
+        jax.ffi.register_ffi_target(self.name, jax.ffi.pycapsule(handler), platform="cpu")
+        self.kernel.text = ""
+        return self
+
+    @functools.cached_property
+    def _careful(self) -> Kernel:
+        block = copy_block(self.block, {})
+        with precision(block), disabled(*self.skipped):
+            pipeline.optimise(block, [], [])
+        return Kernel(block, self.signature)
+
+    def _run_carefully(self, table: int) -> int:
+        params, results, careful = self.block.params, self.block.results, self._careful
+        addresses = (ctypes.c_void_p * (len(params) + len(self.kernel.constants) + len(results))).from_address(table)
+        given = map(array_at, addresses, params)
+        outputs = map(array_at, addresses[len(addresses) - len(results) :], results)
+        memory = scratch.take(careful.scratch_bytes)
+        return int(not runtime.entry()(careful.address, [*given, *careful.constants, *outputs, memory], []))
