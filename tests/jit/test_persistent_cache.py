@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 PROGRAM = """
+import jax
 import numpy as np
 from autoloop import autojit
 
@@ -13,8 +14,10 @@ def solve(a, b):
             if a[i, j] > a[i, j - 1]:
                 a[i, j], a[i, j - 1] = a[i, j - 1], a[i, j]
         b[i] -= a[i, :i] @ b[:i] / b[int(a[i, i])]
+    return b
 
-solve(np.eye(30), np.ones(30))
+autojit(solve, backend="xla")(np.eye(30), np.ones(30))
+jax.jit(solve)(np.eye(30), np.ones(30))
 """
 
 

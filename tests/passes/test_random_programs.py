@@ -14,6 +14,7 @@ from tests.passes.programs import Checked, check, get, integers, loop, put, take
 
 SHAPES = {"a": (300,), "b": (300,), "c": (300,), "m": (40, 40), "n": (40, 40)}
 SCALARS = ["s", "t", "u"]
+NAMES = [*SHAPES, *SCALARS, "code", "payload"]
 
 
 class Generator:
@@ -118,19 +119,24 @@ class Generator:
         return run
 
 
-def check_program(seed):
+def program_and_arguments(seed):
     body = Generator(seed).block(0, 3)
-    names = [*SHAPES, *SCALARS, "code", "payload"]
     args = [integers(12, *shape, seed=seed + n) for n, shape in enumerate(SHAPES.values())]
     args += [np.int64(3), np.int64(-4), np.int64(5), np.int32(seed % 7 == 0), np.int64(0)]
 
     def program(*args):
-        return body(dict(zip(names, args)), [])
+        final = body(dict(zip(NAMES, args)), [])
+        return [final[name] for name in NAMES]
 
+    return program, args
+
+
+def check_program(seed):
+    program, args = program_and_arguments(seed)
     # For an accelerator every loop that can be is vectorised.
     checked = Checked(program, *args, platform=["cpu", "gpu"][seed % 2])
     if seed % 3 == 0:
-        used = [bool(bit) for bit in integers(2, len(names), seed=seed)]
+        used = [bool(bit) for bit in integers(2, len(NAMES), seed=seed)]
         pruned, inputs = passes.prune(passes.simplify(checked.before), used)
         results = jax.jit(jaxpr_as_fun(pruned))(*(arg for arg, wanted in zip(args, inputs) if wanted))
         for got, expected in zip(results, (each for each, wanted in zip(checked.results, used) if wanted), strict=True):

@@ -19,6 +19,7 @@ from autoloop.passes.cost import cost
 from autoloop.passes.pipeline import precision
 
 MAX_COPIED_BYTES = 1 << 16  # Arguments up to this size are saved whole.
+BYTES_PER_CYCLE = 8  # So are those whose copy takes no longer than the work that is sure to follow.
 BYTES_PER_NOTE = 256  # Logging one write costs about as much as copying so many bytes.
 
 
@@ -53,7 +54,7 @@ class Executable:
         self._quick = Kernel(block, self._signature)
         self._exposed = self._quick.exposed
         self._exposed_bytes = size = sum(block.params[position].nbytes for position in self._exposed)
-        self._may_log = self._logs = size > MAX_COPIED_BYTES and size > 8 * cost(block.ops, _least_steps)
+        self._may_log = self._logs = size > MAX_COPIED_BYTES and size > BYTES_PER_CYCLE * cost(block.ops, _least_steps)
 
     def _optimised(self, codes: Sequence[int], notes: list[passes.Note]) -> Block:
         block = copy_block(self._block, {})

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from autoloop.backends.native import machine, runtime, scratch
-from autoloop.backends.native.direct import MAX_COPIED_BYTES
+from autoloop.backends.native.direct import BYTES_PER_CYCLE, MAX_COPIED_BYTES
 from autoloop.backends.native.emit.calls import array_at
 from autoloop.backends.native.emit.rules import native_rule, obstacle
 from autoloop.backends.native.kernel import Kernel, Signature
@@ -96,7 +96,7 @@ def _call(loop: Op, depth: int, out: Builder, notes: list[Note]) -> Sequence[Val
     block, arguments = _alone(loop)
     # After an exit the nest starts over, so it has to work on copies. A small update of a large array would not pay.
     carried = sum(value.nbytes for value in loop.inits)
-    may_copy = carried <= MAX_COPIED_BYTES or (depth == 0 and carried <= 8 * cost([loop]))
+    may_copy = carried <= MAX_COPIED_BYTES or (depth == 0 and carried <= BYTES_PER_CYCLE * cost([loop]))
     nest = _Nest(block, [k for k, value in enumerate(block.results) if may_copy and is_failure_code(value, block)])
     with machine.lock:
         nest = _nests.get(nest.name) or _nests.setdefault(nest.name, nest.registered())
