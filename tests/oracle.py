@@ -19,7 +19,7 @@ import jax
 import numpy as np
 
 from autoloop import AutoloopError, autojit
-from autoloop.jit.inspection import inspect_call
+from autoloop.jit.function import compiled_form
 
 _NUMBERS = (bool, int, float, complex, np.number, np.bool_)
 _TOLERANCE = {2: 1e-2, 4: 1e-4}  # By the bytes of a real part; 1e-9 for the rest.
@@ -124,7 +124,7 @@ def assert_refused(fn, *args, match="", **kwargs) -> AutoloopError:
 
 def assert_staged(fn, *args, **kwargs) -> None:
     """The trace holds a compiled loop, which the passes may vectorise, and unrolls none but over a few objects."""
-    notes = inspect_call(fn, args, kwargs).notes
+    notes = compiled_form(fn)._find(args, kwargs, True)[1].program.notes
     assert any(note.scope for note in notes), notes
     unrolled = [note for note in notes if note.verdict == "unrolled" and "a few Python objects" not in note.why]
     assert not unrolled, unrolled

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
-from autoloop import backends, library, operators, passes
+from autoloop import backends, library, operators, passes, source
 from autoloop.backends import Backend
 from autoloop.environment import is_set_test
 from autoloop.jit import eager
@@ -112,7 +112,12 @@ class Compiled(Generic[P, R]):
                 key, runner, walk = self._find(args, kwargs, True, exact=key[-1])
 
     def _find(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], direct: bool, exact: bool = False
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        direct: bool,
+        exact: bool = False,
+        backend: Backend | None = None,
     ) -> tuple[Key, Runner, Walk]:
         walk, static = Walk(), self._static
         try:
@@ -121,7 +126,7 @@ class Compiled(Generic[P, R]):
                 specs += [walk.spec(value, name in static) for name, value in kwargs.items()]
             else:
                 specs = walk.specs(args)
-            skipped, backend = passes.skipped(), self._backend or backends.default()
+            skipped, backend = passes.skipped(), backend or self._backend or backends.default()
             key = (*specs, *kwargs, direct, jax.enable_x64.value, skipped, backend, exact)
             family = self._cache.families.get(key)
             found = (family and family.find(walk)) or self._cache.compile(
@@ -143,8 +148,8 @@ class Compiled(Generic[P, R]):
         return Request(self._function, arguments, self._static, walk, direct, self._checks, self._dialect, backend)
 
     def lower(self, *args: Any, **kwargs: Any) -> Lowered:
-        """The JAX program for these arguments, as `jax.jit(f).lower` gives it."""
-        _, runner, walk = self._find(args, kwargs, True)
+        """The JAX program for these arguments, as `jax.jit(f).lower` gives it. It is portable: no native code."""
+        _, runner, walk = self._find(args, kwargs, True, backend="xla")
         with runner.precision():
             return Lowered(runner.jitted.lower(*runner.arguments(walk, np.int32(0))), runner, self)
 
@@ -159,7 +164,8 @@ class Compiled(Generic[P, R]):
         """By name. cloudpickle takes a closure, or a function of `__main__`, by value, as it does a plain one."""
         if self.__module__ != "__main__" and self._is_named():
             return self.__qualname__
-        return _unpickled, (self._portable, self._static, self._dialect, self._checks, self._backend)
+        options = self._static, self._dialect, self._checks, self._backend
+        return _unpickled, (self._portable, source.sources_for(self._function), *options)
 
     def _is_named(self) -> bool:
         return _named(self.__module__, getattr(self, "__qualname__", "")) is self
@@ -186,7 +192,8 @@ def _named(module: str, qualname: str) -> Any:
     )
 
 
-def _unpickled(function: Any, *options: Any) -> Compiled[..., Any]:
+def _unpickled(function: Any, sources: list[Any], *options: Any) -> Compiled[..., Any]:
+    source.receive(sources)
     if (qualname := getattr(function, "__qualname__", "")).endswith("._portable"):
         if _named(function.__module__, qualname) is function:
             return _named(function.__module__, qualname.removesuffix("._portable"))

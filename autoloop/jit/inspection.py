@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import jax
 
 from autoloop import passes
-from autoloop.backends.xla import pipeline
 from autoloop.jit.function import compiled_form
+from autoloop.jit.native_running import NativeRunner
 from autoloop.tracing.context import Note, Reason
+from autoloop.transforms import lowering
 
 
 class Inspection(NamedTuple):
@@ -18,7 +19,10 @@ class Inspection(NamedTuple):
     static: dict[str, Reason | None]
     """The arguments that were compiled for by value, and why; `None` if the user asked for it."""
     rewritten: dict[str, set[str]]
-    """For each loop's scope, the passes that changed it."""
+    """For each loop's scope, the passes that changed it, and how it runs."""
+    is_native: bool
+    obstacle: str
+    """Why a call on NumPy values is left to XLA, if it is."""
 
 
 def inspect_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inspection:
@@ -26,9 +30,12 @@ def inspect_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     _, runner, _ = compiled_form(function)._find(args, kwargs, True)
     program = runner.program
     changes: list[passes.Note] = []
-    with runner.precision():
-        pipeline.optimise(program.jaxpr, platform=jax.default_backend(), notes=changes)
+    if executable := isinstance(runner, NativeRunner) and runner.executable:
+        changes += executable.kernel.notes() + executable.notes
+    else:
+        with runner.precision():
+            lowering.optimise(program.jaxpr, jax.default_backend(), program.backend, changes)
     rewritten = defaultdict(set)
     for name, scope in changes:
         rewritten[scope.rpartition("/")[2]].add(name)
-    return Inspection(program.notes, program.static, dict(rewritten))
+    return Inspection(program.notes, program.static, dict(rewritten), bool(executable), getattr(runner, "obstacle", ""))

@@ -4,5 +4,5 @@ from typing import NamedTuple
 
 
 class Note(NamedTuple):
-    name: str  # The pass: "vectorise", "unroll" or "kernels".
+    name: str  # A pass ("vectorise", "unroll", "kernels"), or how it runs ("native", "vectors", "threads").
     scope: str  # The loop's name stack.

@@ -7,7 +7,7 @@ import linecache
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ _WHY = {
     "scan": "Its length is known when compiling.",
     "compiled loop": "When it ends is decided at run time.",
     "compiled branch": "Its test is decided at run time.",
-    "vectorised": "Its steps are independent, and run as array operations.",
+    "vectorised": "Several steps run at once.",
     "unrolled": "It is so short that straight-line code is faster.",
     "not reached": "With these arguments it is skipped, or an error comes first.",
 }
@@ -143,14 +143,27 @@ def _verdicts(file: str, function: _Function, notes: list[Note], inspection: Ins
         if note.verdict in _OF_BRANCHES and line not in branches:
             continue
         passes = inspection.rewritten.get(note.scope, ()) if note.scope else ()
-        verdict = "vectorised" if "vectorise" in passes else "unrolled" if "unroll" in passes else note.verdict
+        is_vectorised = "vectorise" in passes or "vectors" in passes
+        verdict = "vectorised" if is_vectorised else "unrolled" if "unroll" in passes else note.verdict
+        why = note.why or _WHY.get(verdict, "")
+        if note.scope and verdict != "unrolled":
+            why += " " + _how_it_runs(passes, inspection)
         carries = tuple(each for each in note.carries if re.split(r"[.[]", each)[0] in users_names)
-        found[Verdict(file, line, verdict, note.why or _WHY.get(verdict, ""), carries)] = None
+        found[Verdict(file, line, verdict, why, carries)] = None
     judged = {verdict.line for verdict in found}
     for node, line, _ in tests:
         if isinstance(node, ast.stmt) and line not in judged:
             found[Verdict(file, line, "not reached", _WHY["not reached"])] = None
     return sorted(found, key=lambda verdict: verdict.line)
+
+
+def _how_it_runs(passes: Collection[str], inspection: Inspection) -> str:
+    if "native" in passes:
+        means = " and ".join(name for name in ("vectors", "threads") if name in passes)
+        return f"It runs as native code, on {means or 'one thread, without vectors'}."
+    if inspection.is_native:
+        return "It needs no loop in native code."
+    return f"It runs on XLA, because {inspection.obstacle}." if inspection.obstacle else "It runs on XLA."
 
 
 def _listing(file: str, function: _Function, verdicts: list[Verdict]) -> listing.Listing:

@@ -1,5 +1,6 @@
 """Hands a program to XLA, through the optimisation passes. On one CPU, its loop nests become native code."""
 
+import functools
 from typing import Any
 
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
@@ -33,8 +34,8 @@ def lower(ctx: Any, program: ClosedJaxpr, backend: Backend, *args: Any) -> Any:
 
 
 def optimise(program: ClosedJaxpr, platform: str, backend: Backend, notes: list[Note] | None = None) -> ClosedJaxpr:
-    has_nests = backend == "native" and platform == "cpu"
-    return pipeline.optimise(program, platform=platform, notes=notes, _take_loops=ffi.form_nests if has_nests else None)
+    form_nests = functools.partial(ffi.form_nests, notes=notes) if (backend, platform) == ("native", "cpu") else None
+    return pipeline.optimise(program, platform=platform, notes=notes, _take_loops=form_nests)
 
 
 def _with_callbacks(program: ClosedJaxpr, devices: Devices) -> ClosedJaxpr:

@@ -6,11 +6,13 @@ Program k is written from seed S + k, so `--seed` with `--count 1` runs any of t
 from __future__ import annotations
 
 import argparse
+import functools
 import random
 import sys
 from collections import Counter
 
 from tests.generated.judging import VERDICTS, reduced
+from tests.generated.kinds import KINDS, ROUTES, compiler, verdict_on
 from tests.generated.programs import write
 from tests.generated.workers import verdicts
 
@@ -19,16 +21,21 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tests.generated", description=__doc__)
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--kind", choices=KINDS, default="python", help="Python source, or the IR's arrays or nests")
+    parser.add_argument("--route", choices=ROUTES, default="native", help="ffi is XLA with native nests")
     parser.add_argument("--refusals", action="store_true", help="print the refused programs too")
     parser.add_argument("--reduce", action="store_true", help="drop the statements that a fault does not need")
     options = parser.parse_args()
     tally = Counter(dict.fromkeys(VERDICTS, 0))
-    for seed, verdict in verdicts(range(options.seed, options.seed + options.count)):
+    judge = functools.partial(verdict_on, options.kind, options.route)
+    for seed, verdict in verdicts(range(options.seed, options.seed + options.count), judge):
         tally[verdict.name] += 1
-        if verdict.is_fault or (options.refusals and verdict.name == "refused"):
+        if options.kind != "python" and verdict.is_fault:
+            print(f"--- seed {seed}: {verdict.name}\n{verdict.detail}", flush=True)
+        elif verdict.is_fault or (options.refusals and verdict.name == "refused"):
             program = write(random.Random(seed))
             if options.reduce and verdict.detail.startswith("call"):
-                program, verdict = reduced(program, verdict)
+                program, verdict = reduced(program, verdict, compiler(options.route))
             print(f"--- seed {seed}: {verdict.name}\n{program.source}{verdict.detail}", flush=True)
         if tally.total() % 100 == 0 or tally.total() == options.count:
             print(f"{tally.total()} programs:", ", ".join(f"{n} {name}" for name, n in tally.items()), flush=True)

@@ -30,6 +30,5 @@ BREAKS = {
 }
 
 
-def exit_at_zero(seeds, pipe):
-    for seed in seeds:
-        pipe.send(Verdict("agree")) if seed else os._exit(1)
+def exit_at_zero(seed):
+    return Verdict("agree") if seed else os._exit(1)

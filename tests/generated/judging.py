@@ -39,13 +39,13 @@ def judge(program: Program, transform=autojit, exact_types: bool = False) -> Ver
     return Verdict("agree")
 
 
-def reduced(program: Program, verdict: Verdict) -> tuple[Program, Verdict]:
+def reduced(program: Program, verdict: Verdict, transform=autojit) -> tuple[Program, Verdict]:
     """The program without each statement that the verdict does not need."""
     at = len(program.body)
     while (at := at - 1) >= 0:
         for body in _without_line(program.body, at):
             smaller = Program(body, program.seed)
-            if _is_valid(smaller) and (found := judge(smaller)).name == verdict.name:
+            if _is_valid(smaller) and (found := judge(smaller, transform)).name == verdict.name:
                 program, verdict = smaller, found
                 break
     return program, verdict

@@ -1,3 +1,4 @@
+import itertools
 import random
 
 import pytest
@@ -7,16 +8,15 @@ from autoloop import convert
 from tests.generated import workers
 from tests.generated.breaks import BREAKS, exit_at_zero
 from tests.generated.judging import judge
+from tests.generated.kinds import ROUTES, verdict_on
 from tests.generated.programs import programs, write
 
 QUICK = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
 
 
-@seed(0)
-@settings(QUICK, max_examples=30)
-@given(programs)
-def test_a_compiled_program_agrees_or_is_refused(program):
-    verdict = judge(program)
+@pytest.mark.parametrize("route, number", [*zip(itertools.cycle(["native", *ROUTES]), range(60))])
+def test_a_compiled_program_agrees_or_is_refused(route, number):
+    verdict = verdict_on("python", route, number)
     assert not verdict.is_fault, verdict.detail
 
 

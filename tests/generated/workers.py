@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 import multiprocessing
-import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from tests.generated.judging import Verdict, judge
-from tests.generated.programs import write
+from tests.generated.judging import Verdict
 
-_BATCH = 200  # A new process for each batch gives back the memory of the compiled programs.
+_BATCH = 400  # A new process for each batch gives back the memory of the compiled programs.
 _PATIENCE = 300  # Seconds without a verdict, after which the worker is taken to hang.
 
 
-def _work(seeds: range, pipe) -> None:
+def _work(judge: Callable[[int], Verdict], seeds: range, pipe) -> None:
     for seed in seeds:
-        pipe.send(judge(write(random.Random(seed))))
+        pipe.send(judge(seed))
 
 
-def verdicts(seeds: range, work=_work) -> Iterator[tuple[int, Verdict]]:
+def verdicts(seeds: range, judge: Callable[[int], Verdict]) -> Iterator[tuple[int, Verdict]]:
     """A worker that dies or hangs counts as one crash, and another takes over."""
     context = multiprocessing.get_context("spawn")
     while seeds:
         receiver, sender = context.Pipe(duplex=False)
         batch = seeds[:_BATCH]
-        worker = context.Process(target=work, args=(batch, sender), daemon=True)
+        worker = context.Process(target=_work, args=(judge, batch, sender), daemon=True)
         worker.start()
         sender.close()
         try:

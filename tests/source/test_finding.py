@@ -3,6 +3,8 @@ import functools
 import importlib.util
 import linecache
 import traceback
+import zipfile
+import zipimport
 
 import pytest
 
@@ -58,13 +60,27 @@ def test_files_as_people_save_them(load, form):
 
 @pytest.mark.parametrize(
     "old, new",
-    [("< 10", "< 11"), ("< 10", "< 10.0"), (" and ", " or "), ("import", "\nimport"), ("def f", "def ("), ("+", "-")],
+    [("< 10", "< 11"), ("< 10", "< 10.0"), (" and ", " or "), ("def f", "def ("), ("+", "-")],
 )
 def test_an_edited_file_is_refused(load, old, new):
     fn, path = load(TEXT)
     path.write_text(TEXT.replace(old, new), encoding="utf-8")
     with pytest.raises(AutoloopError, match="edited"):
         converted(fn)
+
+
+def test_lines_added_above_a_function_do_not_matter(load):
+    fn, path = load(TEXT)
+    path.write_text(TEXT.replace("def f", "# Why.\n\ndef f"), encoding="utf-8")
+    assert converted(fn)(2.5) == fn(2.5)
+
+
+def test_a_module_in_a_zip_keeps_its_encoding(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "modules.zip", "w") as archive:
+        archive.writestr("saved.py", SAVED["coding line"])
+    spec = zipimport.zipimporter(str(path)).find_spec("saved")
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    assert converted(module.f)(2.5) == module.f(2.5)
 
 
 def test_a_reloaded_file_is_read_again(load):

@@ -1,6 +1,7 @@
 import html
 import inspect
 
+import jax
 import numpy as np
 import pytest
 
@@ -69,6 +70,27 @@ def test_it_names_the_line_that_made_an_argument_static():
     assert f":{everything.__code__.co_firstlineno + 1}:" in static["n"]
 
 
+def test_it_says_how_each_loop_runs(monkeypatch):
+    def waves(x):
+        for i in range(len(x)):
+            x[i] = np.sin(x[i])
+        for i in range(1, len(x)):
+            x[i] += x[i - 1]
+        return x
+
+    def remarks(function, x):
+        return [each.why.rpartition("It runs ")[2] for each in explain(function, x).verdicts]
+
+    monkeypatch.setenv("AUTOLOOP_NUM_THREADS", "2")
+    x, native = (
+        np.ones(100_000),
+        ["as native code, on vectors and threads.", "as native code, on one thread, without vectors."],
+    )
+    assert remarks(waves, x) == remarks(waves, jax.numpy.asarray(x)) == native
+    assert remarks(autojit(waves, backend="xla"), x) == ["on XLA."] * 2
+    assert remarks(waves, x.astype(np.float16)) == ["on XLA, because it has values of type float16."] * 2
+
+
 def test_independent_steps_are_reported_as_vectorised_and_nothing_runs(capsys):
     def double(x, y):
         for i in range(len(x)):
@@ -114,7 +136,7 @@ def test_the_html_escapes_the_users_text():
 
 
 def test_a_lambda_and_a_comprehension():
-    explanation = explain(lambda xs: [x if x > 0 else 0 for x in xs], np.arange(50.0))
+    explanation = explain(lambda xs: [x if x > 0 else 0 for x in xs], np.arange(5000.0))
     assert {each.verdict for each in explanation.verdicts} == {"vectorised", "compiled branch"}
 
 

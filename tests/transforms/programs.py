@@ -8,7 +8,7 @@ from jax import lax
 from autoloop.transforms import call_program
 
 
-def as_program(function):
+def as_program(function, backend=None):
     """`function`, traced on plain types once for each signature, and called through `call_program`."""
     traced = {}
 
@@ -17,7 +17,7 @@ def as_program(function):
         if avals not in traced:
             traced[avals] = jax.make_jaxpr(function, return_shape=True)(*avals)
         program, shape = traced[avals]
-        return jax.tree.unflatten(jax.tree.structure(shape), call_program(program, *args))
+        return jax.tree.unflatten(jax.tree.structure(shape), call_program(program, *args, backend=backend))
 
     return call
 
@@ -142,8 +142,8 @@ IN_PLACE = [recurrence, traced_recurrence, guarded_recurrence, banded_nest, stat
 ALL = [*IN_PLACE, dense_while, loop_under_a_branch]
 
 
-def compiled(program):
-    return as_program(lambda x, n: program(Traced, jnp, x, n))
+def compiled(program, backend=None):
+    return as_program(lambda x, n: program(Traced, jnp, x, n), backend)
 
 
 def oracle(program):

@@ -66,7 +66,7 @@ def copies_in_steps(text):
 
 @pytest.mark.parametrize("program", [programs.recurrence, programs.banded_nest])
 def test_xla_copies_no_array_in_a_step(program):
-    gradient = jax.jit(jax.grad(lambda x, n: compiled(program)(x, n).sum()))
+    gradient = jax.jit(jax.grad(lambda x, n: compiled(program, "xla")(x, n).sum()))
     assert not copies_in_steps(gradient.lower(np.ones(SIZE), SIZE).compile().as_text())
 
 

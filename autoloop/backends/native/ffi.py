@@ -48,7 +48,7 @@ def _is_available() -> bool:
     return True
 
 
-def form_nests(block: Block, notes: list[Note], depth: int = 0) -> None:
+def form_nests(block: Block, notes: list[Note] | None, depth: int = 0) -> None:
     """Replace each outermost loop that needs neither Python nor XLA's matrix products by a call of native code."""
     out, mapping = Builder(), dict[Value, Value]()
     for op in block.ops:
@@ -92,7 +92,7 @@ def _alone(loop: Op) -> tuple[Block, list[Value]]:
     return Block(params, ops, list(ops[-1].outputs)), arguments
 
 
-def _call(loop: Op, depth: int, out: Builder, notes: list[Note]) -> Sequence[Value]:
+def _call(loop: Op, depth: int, out: Builder, notes: list[Note] | None) -> Sequence[Value]:
     block, arguments = _alone(loop)
     # After an exit the nest starts over, so it has to work on copies. A small update of a large array would not pay.
     carried = sum(value.nbytes for value in loop.inits)
@@ -100,7 +100,8 @@ def _call(loop: Op, depth: int, out: Builder, notes: list[Note]) -> Sequence[Val
     nest = _Nest(block, [k for k, value in enumerate(block.results) if may_copy and is_failure_code(value, block)])
     with machine.lock:
         nest = _nests.get(nest.name) or _nests.setdefault(nest.name, nest.registered())
-    notes += [*nest.notes, *(Note("native", op.scope) for op in walk([loop]) if op.name in LOOPS)]
+    if notes is not None:
+        notes += [*nest.notes, *nest.kernel.notes()]
 
     updated, kernel = nest.signature.updated, nest.kernel
     order = [*(k for k in range(len(loop.outputs)) if k not in updated), None, *updated]
@@ -131,7 +132,6 @@ class _Nest:
             updated = {k: block.params.index(value) for value, k in arrays.items()}
         self.signature = Signature(["C"] * len(block.params), updated, runtime.thread_count())
         self.kernel = Kernel(quick, self.signature)
-        self.notes += [Note("threads", scope) for scope in self.kernel.shared_scopes]
         # The persistent cache keys a program by this name. Arrays are operands, so their contents do not matter.
         self.name = "autoloop_" + hashlib.sha256((self.kernel.text + printer.text(block)).encode()).hexdigest()[:32]
 
@@ -143,12 +143,12 @@ class _Nest:
         self._code = kernel.compiled(f"""
             declare ptr @autoloop.handle(ptr, ptr, ptr, i64)
             define ptr @handler(ptr %frame) {{
-              %error = call ptr @autoloop.handle(ptr %frame, ptr @kernel, ptr inttoptr (i64 {rescue} to ptr), i64 {count})
+              %rescue = inttoptr i64 {rescue} to ptr
+              %error = call ptr @autoloop.handle(ptr %frame, ptr @kernel, ptr %rescue, i64 {count})
               ret ptr %error
             }}""")
         handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(self._code.address("handler"))
         jax.ffi.register_ffi_target(self.name, jax.ffi.pycapsule(handler), platform="cpu")
-        self.kernel.text = ""
         return self
 
     @functools.cached_property

@@ -15,6 +15,7 @@ from autoloop.backends.native.emit.memory import MAX_SMALL_BYTES
 from autoloop.backends.native.emit.rules import rule_for
 from autoloop.backends.native.emit.text import Function, Int
 from autoloop.ir import Block, Value
+from autoloop.passes import Note
 
 ALIGNMENT = 64
 MAX_STACK_BYTES = 1 << 15
@@ -52,7 +53,7 @@ class Kernel:
         self.scratch_bytes = _place_buffers(e, first_result + len(self.results))
         self.exposed = [position for position, view in enumerate(given) if view.buffer in e.exposed]
         """The parameters that may have changed by the time of an exit."""
-        self.has_exits, self.shared_scopes = e.exits > 0, e.shared_scopes
+        self._scopes, self._shared_scopes = e.scopes, e.shared_scopes
         self.callbacks: list[Callable[[int], None]] = e.callbacks
         self.text, self._shares = str(e.text), len(e.text.functions) > 1
 
@@ -70,7 +71,12 @@ class Kernel:
             runtime.link_threads()
         return machine.Code(self.text + more, keep_text=keep_text)
 
-    def vector_scopes(self) -> set[str]:
+    def notes(self) -> list[Note]:
+        """How each loop runs. This compiles it again."""
+        found = {"native": self._scopes, "threads": self._shared_scopes, "vectors": self._vector_scopes()}
+        return [Note(name, scope) for name, scopes in found.items() for scope in scopes]
+
+    def _vector_scopes(self) -> set[str]:
         """The loops that LLVM gives vector instructions."""
         text = self.compiled(keep_text=True).optimised_text or ""
         nodes = dict(re.findall(r"^(!\d+) = (.*)$", text, re.M))

@@ -19,12 +19,13 @@ from autoloop.passes.scatters import can_loop, scatter_loop
 MAX_ELEMENTS = 1 << 18
 MAX_TRANSCENDENTAL_ELEMENTS = 1 << 13
 MAX_PRODUCT_MULTIPLICATIONS = 4096  # For a matrix product done as multiply-and-sum.
+MAX_OPERATIONS = 1000  # XLA needs memory for a kernel that grows steeply with its length.
 MIN_MATRIX_SIDE = 16  # From here on XLA's own matrix-vector code is the faster, and needs no library.
 
 
 def form_kernels(block: Block, notes: list[Note]) -> None:
     for op in block.ops:
-        if op.name in LOOPS and all(map(fits_kernel, walk([op]))):
+        if op.name in LOOPS and all(map(fits_kernel, ops := list(walk([op])))) and len(ops) <= MAX_OPERATIONS:
             op.kernel = True
             notes.append(Note("kernels", op.scope))
             for inner in op.blocks:

@@ -46,7 +46,7 @@ def optimise(
     *,
     platform: str | None = None,
     notes: list[Note] | None = None,
-    _take_loops: Callable[[Block, list[Note]], None] | None = None,
+    _take_loops: Callable[[Block], None] | None = None,
 ) -> ClosedJaxpr:
     """The same function in its fastest form for `platform`, to be lowered and not transformed again.
 
@@ -61,7 +61,7 @@ def optimise(
     with precision(block):
         if _take_loops:  # Another back end has first choice.
             run.clean()
-            _take_loops(block, notes)
+            _take_loops(block)
         run.find_loops(platform, notes)
         run("vectorise", platform, notes)
         run("batch_products", platform)

@@ -115,7 +115,9 @@ class Program:
             how = pick(["transpose", "flip", "reshape", "repeat"])
             if how in ("transpose", "reshape"):
                 return inner(shape[::-1]).T if how == "transpose" else inner(shape[::-1]).T.ravel()[::-1].reshape(shape)
-            return xp.flip(inner(), pick(range(len(shape)))) if how == "flip" else xp.broadcast_to(inner(shape[1:]), shape)
+            return (
+                xp.flip(inner(), pick(range(len(shape)))) if how == "flip" else xp.broadcast_to(inner(shape[1:]), shape)
+            )
         how, axis = pick(["cumsum", "sort", "roll", "gather", "pad"]), pick(range(len(shape)))
         if how == "gather":
             return inner((SIDE,))[inner() % SIDE]
@@ -145,7 +147,9 @@ class Program:
         if kind == "branch":
             return on.branch(self.value(v, (), 1) % len(blocks), blocks, v)
         count = pick([np.int64(2), np.int64(5), np.int64(SIDE), v["t"] % 4])
-        return pick([on.repeat, on.repeat, on.repeat_while])(count, lambda k, v: blocks[0](v | {"k": k}), v) | {"k": v["k"]}
+        return pick([on.repeat, on.repeat, on.repeat_while])(count, lambda k, v: blocks[0](v | {"k": k}), v) | {
+            "k": v["k"]
+        }
 
     def block(self, seed, budget):
         def run(v):

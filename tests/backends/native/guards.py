@@ -49,7 +49,9 @@ def guarded(seed):
 
     def guarded_enter(address, table, callbacks):
         assert len(table) <= OPERAND_SLOTS
-        movable = [k for k, each in enumerate(table) if isinstance(each, np.ndarray) and each.size and each is not arena]
+        movable = [
+            k for k, each in enumerate(table) if isinstance(each, np.ndarray) and each.size and each is not arena
+        ]
         twins = {k: moved(k, table[k]) for k in movable}
         try:
             return enter(address, [twins.get(k, each) for k, each in enumerate(table)], callbacks)

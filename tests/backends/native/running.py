@@ -7,6 +7,7 @@ import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from autoloop.backends.native.direct import Executable
+from autoloop.transforms import call_program
 from autoloop.values.array import layout_of
 from tests.backends.native import array_programs
 from tests.passes import test_random_programs as nests
@@ -37,6 +38,21 @@ def check_array_program(seed):
     results = executable(function, args, written).run(args)
     assert_equal(results, expected)
     assert_equal(args, expected[:written] + before[written:])
+
+
+def check_lowered(kind, seed, backend):
+    """As a transformation would run it: by XLA, with or without native nests."""
+    if kind == "arrays":
+        args = array_programs.arguments(seed)
+        function = functools.partial(array_programs.run, seed, array_programs.Traced())
+        with np.errstate(over="ignore"):
+            expected = array_programs.run(seed, array_programs.Plain(), *args)
+    else:
+        function, args = nests.program_and_arguments(seed)
+        expected = jax.jit(function)(*args)
+    closed = jax.make_jaxpr(function)(*args)
+    results = jax.jit(functools.partial(call_program, closed, backend=backend))(*args)
+    assert_equal(map(np.asarray, results), map(np.asarray, expected))
 
 
 def check_nest(seed):

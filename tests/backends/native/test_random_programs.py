@@ -1,7 +1,7 @@
 import pytest
 
 from tests.backends.native.guards import guarded
-from tests.backends.native.running import check_array_program, check_nest
+from tests.backends.native.running import check_array_program, check_lowered, check_nest
 
 
 @pytest.mark.parametrize("seed", range(48))
@@ -14,3 +14,10 @@ def test_a_random_array_program(seed):
 def test_a_random_nest(seed):
     with guarded(seed):
         check_nest(seed)
+
+
+@pytest.mark.parametrize("backend", ["native", "xla"])
+@pytest.mark.parametrize("kind", ["arrays", "nests"])
+@pytest.mark.parametrize("seed", range(100, 106))
+def test_a_random_program_under_jit(kind, seed, backend):
+    check_lowered(kind, seed, backend)

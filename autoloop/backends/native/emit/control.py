@@ -84,7 +84,8 @@ def _carried(e: Emitter, loop: Op) -> dict[int, View]:
     return homes
 
 
-def _begin(e: Emitter, homes: dict[int, View]) -> int:
+def _begin(e: Emitter, loop: Op, homes: dict[int, View]) -> int:
+    e.scopes.add(scope_name(loop))
     for home in homes.values():
         e.memory.changed(home)
     return e.exits
@@ -102,7 +103,7 @@ def _has_loops(block: Block) -> bool:
 
 def for_(e: Emitter, op: Op) -> Sequence[Cell]:
     text, body, homes = e.text, op.body, _carried(e, op)
-    exits = _begin(e, homes)
+    exits = _begin(e, op, homes)
     most = max(min(e.ranges.bounds(op.count)[1], UNBOUNDED), 0)
     span, counter = Span(0, e.index(op.count), most), body.params[-1]
     firsts = [e.register(value) for value in op.inits if value.size == 1]
@@ -150,7 +151,7 @@ def scope_name(loop: Op) -> str:
 
 def while_(e: Emitter, op: Op) -> Sequence[Cell]:
     text, (test, body), state = e.text, op.blocks, _State(e, op, _carried(e, op))
-    exits = _begin(e, state.homes)
+    exits = _begin(e, op, state.homes)
     state.set([e.register(value) for value in op.inits if value.size == 1])
     again, step, done = text.label(), text.label(), text.label()
     text.enter(again)

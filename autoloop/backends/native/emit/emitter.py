@@ -40,6 +40,7 @@ class Emitter:
         self.exposed: set[Buffer] = set()
         """The buffers that may have changed by the time that an exit is taken."""
         self.postponed: str | None = None
+        self.scopes: set[str] = set()
         self.shared_scopes: set[str] = set()
         self._bound: dict[Value, Buffer] = {}
         self._dying: Sequence[Value] = ()
