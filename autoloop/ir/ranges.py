@@ -171,7 +171,9 @@ class Ranges:
                 return None
             ends = int(first), int(first) + int(step.constant) * max(loop.attrs["length"] - 1, 0)
             return min(ends), max(ends)
-        op = value.made_by("max", "min", "clamp", "select_n", "mul", "div", "rem", "convert")
+        op = value.made_by(
+            "max", "min", "clamp", "select_n", "mul", "div", "rem", "convert", "and", "shift_right_arithmetic"
+        )
         if op is None or any(operand.kind not in "iub" for operand in op.inputs):
             return None
         lows, highs = zip(*(self.bounds(each) if each.kind != "b" else (0, 1) for each in op.inputs))
@@ -191,6 +193,10 @@ class Ranges:
                 return min(corners), max(corners)
             case "div" if lows[0] >= 0 and lows[1] > 0:
                 return lows[0] // highs[1], highs[0] // lows[1]
+            case "and" if max(lows) >= 0:
+                return 0, min(high for low, high in zip(lows, highs) if low >= 0)
+            case "shift_right_arithmetic" if 0 <= lows[1] == highs[1] < 64 and value.kind == "i":
+                return lows[0] >> lows[1], highs[0] >> lows[1]
             case "rem" if lows[1] > 0:
                 return (0 if lows[0] >= 0 else 1 - highs[1]), highs[1] - 1
         return None

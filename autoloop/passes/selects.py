@@ -8,11 +8,13 @@ An array that the branches update in part is threaded through all of them, so it
 from collections import Counter
 from collections.abc import Sequence
 
-from autoloop.ir import Block, Op, Value, copy_op, defined, is_simple, origin
+from autoloop.ir import ELEMENTWISE, Block, Op, Value, copy_op, defined, is_simple, origin
 from autoloop.ir.builder import Builder, rewrite
+from autoloop.ir.ranges import Ranges
 from autoloop.passes.cost import cost
 
 MAX_CYCLES = 48  # For all branches together: about two mispredicted jumps.
+MAX_SCALAR_CYCLES = 12
 MAX_CYCLES_ACCELERATOR = 100_000  # There a conditional waits for the host.
 
 
@@ -32,6 +34,26 @@ def flatten_conditionals(block: Block, max_cycles: float) -> None:
         if selected + sum(cost(branch.ops) for branch in op.blocks) > max_cycles:
             return None
         return _flatten(op, arrays, {write for chain in chains.values() for writes in chain for write in writes}, out)
+
+    rewrite(block, rule)
+
+
+def select_scalars(block: Block) -> None:
+    """Only where the branches compute a few scalars, and read no item that may be out of range."""
+    ranges = Ranges()
+
+    def is_cheap(op: Op) -> bool:
+        if op.name == "read":
+            return op.output.size == 1 and all(map(ranges.within, op.starts, op.output.shape, op.array.shape))
+        if op.name in ("div", "rem"):
+            return op.output.kind in "iu" and op.right.constant is not None
+        return op.name in ("exit", "reshape") or (op.name in ELEMENTWISE and cost([op]) == 1)
+
+    def rule(op: Op, out: Builder) -> Sequence[Value] | None:
+        ops = [inner for branch in op.blocks for inner in branch.ops]
+        if op.name != "cond" or any(value.size != 1 for each in (op, *ops) for value in each.outputs):
+            return None
+        return _flatten(op, {}, set(), out) if cost(ops) <= MAX_SCALAR_CYCLES and all(map(is_cheap, ops)) else None
 
     rewrite(block, rule)
 
@@ -73,6 +95,8 @@ def _flatten(cond: Op, arrays: dict[int, Value], guarded: set[Op], out: Builder)
             if op in guarded:
                 array, update, *starts = copy.inputs
                 copy.inputs[1] = out.select(taken, out.read(array, starts, update.shape), update)
+            elif op.name == "exit":
+                copy.inputs.insert(0, taken)
             out.push(copy)
         own = [mapping.get(value, value) for value in branch.results]
         results = [

@@ -54,7 +54,8 @@ class Executable:
         self._quick = Kernel(block, self._signature)
         self._exposed = self._quick.exposed
         self._exposed_bytes = size = sum(block.params[position].nbytes for position in self._exposed)
-        self._may_log = self._logs = size > MAX_COPIED_BYTES and size > BYTES_PER_CYCLE * cost(block.ops, _least_steps)
+        self._is_large = size > MAX_COPIED_BYTES
+        self._may_log = self._logs = self._is_large and size > BYTES_PER_CYCLE * cost(block.ops, _least_steps)
 
     def _optimised(self, codes: Sequence[int], notes: list[passes.Note]) -> Block:
         block = copy_block(self._block, {})
@@ -84,13 +85,30 @@ class Executable:
             if status != Status.LOG_FULL:
                 return outputs
         start = time.perf_counter()
-        saved = {position: operands[position].copy("A") for position in self._exposed}
+        memory = scratch.take(self._quick.scratch_bytes + self._exposed_bytes) if self._is_large else None
+        saved = self._saved(operands, memory)
         copied = time.perf_counter()
-        outputs = self._attempt(self._quick, operands)[1]
+        outputs = self._attempt(self._quick, operands, memory)[1]
         self._logs = self._may_log and copied - start > 16 * (time.perf_counter() - copied)
         if outputs is None:
             self._restore(operands, saved)
+        if memory is not None:
+            scratch.give_back(memory)
         return outputs
+
+    def _saved(self, operands: list[Any], memory: np.ndarray | None) -> dict[int, np.ndarray]:
+        """Copies of the exposed operands, in the same order of axes. In `memory` they follow the kernel's scratch."""
+        if memory is None:
+            return {position: operands[position].copy("A") for position in self._exposed}
+        saved, offset = {}, self._quick.scratch_bytes
+        for position in self._exposed:
+            array = operands[position]
+            saved[position] = np.ndarray(
+                array.shape, array.dtype, memory, offset, order="F" if array.flags.fnc else "C"
+            )
+            saved[position][...] = array
+            offset += array.nbytes
+        return saved
 
     def _restore(self, operands: list[Any], saved: dict[int, np.ndarray]) -> None:
         """Other threads may be writing other items, so a second run on copies shows which ones this call changed."""
@@ -114,13 +132,16 @@ class Executable:
             np.copyto(operands[position], new, where=_differs(new, old))
             outputs[k] = operands[position]
 
-    def _attempt(self, kernel: Kernel, operands: list[Any], in_place: bool = True) -> tuple[int, list[Any] | None]:
+    def _attempt(
+        self, kernel: Kernel, operands: list[Any], given: np.ndarray | None = None, in_place: bool = True
+    ) -> tuple[int, list[Any] | None]:
+        """`given` is scratch memory."""
         results = [np.empty(value.shape, value.dtype) for value in kernel.results]
         strides = [np.array(operands[k].strides, np.int64) for k in self._strided] if self._strided else ()
-        memory = scratch.take(kernel.scratch_bytes) if kernel.scratch_bytes else None
+        memory = scratch.take(kernel.scratch_bytes) if given is None and kernel.scratch_bytes else given
         table = [*operands, *strides, *kernel.constants, *results, 0 if memory is None else memory]
         status = self._enter(kernel.address, table, kernel.callbacks)
-        if memory is not None:
+        if memory is not None and given is None:
             scratch.give_back(memory)
         if status:
             return status, None

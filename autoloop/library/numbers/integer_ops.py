@@ -40,7 +40,7 @@ def apply(name: str, a: Any, b: Any, dtype: np.dtype, kind: Kind) -> Any:
     value = _compute(name, x, y, integers.lower(a), integers.lower(b))
     result = Scalar(value, kind, origins_of(a, b), integers.compact(form) if form is not None and fits else None)
     if not fits and kind is Kind.PYTHON and name in _OVERFLOWED:
-        refuse_overflow(_OVERFLOWED[name](x, y, value))
+        refuse_overflow(_overflowed(name, x, y, value))
         if form is not None and name in ("add", "sub"):
             return Scalar(value, kind, result.origins, integers.compact(form))
         lo, hi = (least, most) if form is None else (max(form.lower(), least), min(form.upper(), most))
@@ -60,6 +60,18 @@ def refuse_overflow(failed: Raw) -> None:
     fix = "Reduce it with `%` as you go, use a float, or use a NumPy integer, which wraps around."
     cause = f"A Python integer outgrows {bits} bits here."
     failures.refuse_when(failed, cause, fix if bits == 64 else "Set `jax_enable_x64`.")
+
+
+def _overflowed(name: str, x: Raw, y: Raw, wrapped: Raw) -> Raw:
+    """Beside a constant, it is a matter of the other operand's range."""
+    if raws.is_known(x) and name in ("add", "mul"):
+        x, y = y, x
+    if not raws.is_known(y) or name not in ("add", "sub", "mul") or (name == "mul" and y < 1):
+        return _OVERFLOWED[name](x, y, wrapped)
+    (least, most), number, typed = limits_of(x.dtype), -int(y) if name == "sub" else int(y), x.dtype.type
+    if name == "mul":
+        return lax.bitwise_or(lax.lt(x, typed(-(-least // number))), lax.gt(x, typed(most // number)))
+    return lax.gt(x, typed(most - number)) if number > 0 else lax.lt(x, typed(least - number))
 
 
 def _product_overflowed(x: Raw, y: Raw, wrapped: Raw) -> Raw:
@@ -86,11 +98,11 @@ def _compute(name: str, x: Raw, y: Raw, x_least: int, y_least: int) -> Raw:
         return _LAX[name](x, y)
     if name in ("lshift", "rshift"):
         return lax.shift_left(x, y) if name == "lshift" else shift_right(x, y)
-    if x_least >= 0 and y_least > 0:
-        return lax.div(x, y) if name == "floordiv" else lax.rem(x, y)
     if raws.is_known(y) and y > 0 and not y & (y - 1):
         bits = y.dtype.type(int(y).bit_length() - 1)
         return lax.bitwise_and(x, y - y.dtype.type(1)) if name == "mod" else shift_right(x, bits)
+    if x_least >= 0 and y_least > 0:
+        return lax.div(x, y) if name == "floordiv" else lax.rem(x, y)
     return floor_divide(x, y, y_least > 0) if name == "floordiv" else jnp.remainder(x, y)
 
 

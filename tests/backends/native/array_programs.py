@@ -77,7 +77,7 @@ class Program:
         return number if choice == "constant" else v["k"] + number if choice == "counter" else v["s"] % 11 - 2
 
     def mask(self, v, shape):
-        if self.random.random() < 0.3:
+        if self.random.random() < 0.3 and shape[0] <= SIDE:
             return self.value(v, shape, 0) % 2 == 0
         axis = self.random.randrange(len(shape))
         position = np.indices(shape)[axis] if self.xp is np else lax.broadcasted_iota(np.int64, shape, axis)
@@ -105,6 +105,9 @@ class Program:
             wider = (*shape[:axis], SIDE, *shape[axis:])
             terms = xp.where(self.mask(v, wider), inner(wider), 0) if pick([0, 1]) else inner(wider)
             return pick([xp.sum, xp.sum, xp.max, xp.argmin])(terms, axis=axis)
+        if not shape and pick([0, 0, 1]):
+            wide = xp.tile(inner((SIDE, SIDE)), (3, 3)) % 5
+            return xp.where(self.mask(v, wide.shape), wide, 0).sum() + (wide > 2).sum() + wide.max()
         if not shape:
             return inner((SIDE, SIDE)).sum() if pick([0, 1]) else inner((SIDE,)) @ inner((SIDE,))
         if kind == "where":

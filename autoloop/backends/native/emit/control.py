@@ -159,8 +159,8 @@ def while_(e: Emitter, op: Op) -> Sequence[Cell]:
         with e.memory.nested(state.given(test), []):
             e.block(test, {})
         text.do(f"br i1 {e.register(test.results[0])}, label %{step}, label %{done}\n{step}:")
-        state.run(body)
         e.loops.burn(OUTER_STEP_COST * _has_loops(body) + 16 * len(body.ops) + 16)
+        state.run(body)
         hints = text.loop_hints(['!"llvm.loop.unroll.disable"'])
         text.do(f"br label %{again}, !llvm.loop {hints}\n{done}:")
     if e.exits > exits:

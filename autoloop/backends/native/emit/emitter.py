@@ -84,7 +84,7 @@ class Emitter:
         """Clamped, unless they are proven to be in range."""
         inside = op.attrs.get("inside", [False] * len(taken))
         return [
-            0 if size == part else self.index(start) if fits else self.text.clamp(self.index(start), 0, size - part)
+            0 if size == part else self.index(start) if fits else self.text.rarely_clamp(self.index(start), size - part)
             for start, fits, size, part in zip(op.starts, inside, op.array.shape, taken)
         ]
 

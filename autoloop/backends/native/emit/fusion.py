@@ -21,7 +21,7 @@ def stored_values(block: Block) -> set[Value]:
         own: set[Hashable] = {op}
         if op.name in ELEMENTWISE or op.name in VIEWS or op.name == "gather":
             own = set(list(readers[op.output])[:2]) if op.output.size > 1 else own
-            if len(own) > 1 and op.name not in VIEWS and not _is_light(op):
+            if len(own) > 1 and op.name not in VIEWS and not is_light(op):
                 stored.add(op.output)
                 own = {op}
             elif op.name not in ELEMENTWISE:
@@ -40,7 +40,7 @@ def _repeats(op: Op, value: Value) -> bool:
     return (op.name in ELEMENTWISE or op.name in ("broadcast", "gather")) and op.output.size > value.size
 
 
-def _is_light(op: Op) -> bool:
+def is_light(op: Op) -> bool:
     """A mask, or the choice that it makes. As a recipe it can become the bounds of a loop."""
     return _is_mask(op.which if op.name == "select_n" else op.output, 12) and (
         op.name != "select_n" or any(_is_mask(case, 2) for case in op.cases)

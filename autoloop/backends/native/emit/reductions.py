@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autoloop.backends.native.emit.cells import Cell, Same, View
+from autoloop.backends.native.emit.cells import Cell, Same
 from autoloop.backends.native.emit.elements import INDEX
 from autoloop.backends.native.emit.emitter import Emitter
 from autoloop.backends.native.emit.loops import Span, Total
@@ -47,7 +47,13 @@ def reduce(e: Emitter, combine: str, source: Cell, axes: Sequence[int]) -> Cell:
     if by_rows:
         order = sorted(range(len(spans)), key=lambda axis: not is_kept[axis])
         target, source = e.moves.transpose(target, order), e.moves.transpose(source, order)
-        _fold_rows(e, combine, target, source, [spans[axis] for axis in order], sum(is_kept))
+        spans, count = [spans[axis] for axis in order], sum(is_kept)
+
+        def row(index: list[Int]) -> None:
+            e.elements.put(target, index, *_fold(e, [combine], [source], index, spans[count:]))
+
+        cost = element_cost(source) * math.prod(span.most for span in spans[count:])
+        e.nests.shared(spans[:count], row, cost, has_loops=e.nests.needs_loop(spans[count:]))
     else:
 
         def accumulate(index: list[Int]) -> None:
@@ -58,42 +64,50 @@ def reduce(e: Emitter, combine: str, source: Cell, axes: Sequence[int]) -> Cell:
     return result
 
 
-def _fold_rows(e: Emitter, combine: str, target: View, source: Cell, spans: list[Span], kept: int) -> None:
-    """The axes after the first `kept` are reduced, in a register."""
-    text, scalars, cost = e.text, e.scalars, element_cost(source)
-    terms = math.prod(span.most for span in spans[kept:])
-    reordered = combine == "add" and terms >= MIN_REORDERED
-    # NumPy sums in pairs, which loses less than one running total of single precision would.
-    dtype = _WIDER.get(source.dtype, source.dtype) if reordered else source.dtype
-    type = type_of(dtype)
+def joined(e: Emitter, op: Op) -> Sequence[Cell]:
+    """Several reductions of whole arrays of one shape."""
+    combines, sources = op.attrs["combines"], list(map(e.cell, op.inputs))
+    first, *others = (limits_around(source, _neutral(combine, source)) for combine, source in zip(combines, sources))
+    limits = [limit for limit in first if all(limit in other for other in others)]
+    bundle, spans = trimmed(e.map("bundle", _BOOL, *sources), limits, e.elements)
+    anywhere = e.moves.expand(e.memory.allocate((), _BOOL), bundle.shape)
+    _, bundle, spans = e.nests.arranged(anywhere, bundle, spans)
+    totals = _fold(e, combines, bundle.operands, [], spans)
+    return [Same((), value.dtype, total) for value, total in zip(op.outputs, totals)]
 
-    def fold(index: list[Int], spans: Sequence[Span], first: str) -> str:
-        total = text.variable(type, first)
+
+def _fold(e: Emitter, combines: Sequence[str], sources: Sequence[Cell], row: list[Int], spans: list[Span]) -> list[str]:
+    """Reduce the axes after those that `row` indexes, in registers."""
+    text, scalars, cost = e.text, e.scalars, sum(map(element_cost, sources))
+    terms = math.prod(span.most for span in spans)
+    is_long, totals = terms >= MIN_REORDERED, []
+    for combine, source in zip(combines, sources):
+        # NumPy sums in pairs, which loses less than one running total of single precision would.
+        dtype = _WIDER.get(source.dtype, source.dtype) if combine == "add" and is_long else source.dtype
+        totals.append(Total(combine, dtype, _neutral(combine, Cell((), dtype)).register))
+
+    def fold(spans: Sequence[Span], firsts: Sequence[str]) -> list[str]:
+        variables = [text.variable(type_of(total.dtype), first) for total, first in zip(totals, firsts)]
 
         def add(rest: list[Int]) -> None:
-            term = scalars.convert(e.elements.get(source, index + rest), source.dtype, dtype)
-            if combine in ("max", "min") and dtype.kind == "f":
-                text.set(total, type, text.intrinsic(f"{combine}imum", type, text.get(total, type), term))
-            else:
-                text.set(total, type, scalars.apply(combine, dtype, text.get(total, type), term, reordered=reordered))
+            for variable, (combine, dtype, _), source in zip(variables, totals, sources):
+                old = text.get(variable, type_of(dtype))
+                term = scalars.convert(e.elements.get(source, row + rest), source.dtype, dtype)
+                if combine in ("max", "min") and dtype.kind == "f":
+                    new = text.intrinsic(f"{combine}imum", type_of(dtype), old, term)
+                else:
+                    new = scalars.apply(combine, dtype, old, term, reordered=combine == "add" and is_long)
+                text.set(variable, type_of(dtype), new)
 
         e.nests.each(spans, add, cost)
-        return text.get(total, type)
+        return [text.get(variable, type_of(total.dtype)) for variable, total in zip(variables, totals)]
 
-    def row(index: list[Int]) -> None:
-        first, own = _neutral(combine, Cell((), dtype)).register, spans[kept:]
-        if own and not kept and (combine != "mul" or dtype.kind not in "fc"):
-            [total] = e.loops.share(
-                own[0],
-                cost * terms / own[0].most,
-                lambda part, firsts: [fold(index, [part, *own[1:]], firsts[0])],
-                [Total(combine, dtype, first)],
-            )
-        else:
-            total = fold(index, own, first)
-        e.elements.put(target, index, scalars.convert(total, dtype, source.dtype))
-
-    e.nests.shared(spans[:kept], row, cost * terms, has_loops=e.nests.needs_loop(spans[kept:]))
+    if spans and not row and not any(total.combine == "mul" and total.dtype.kind in "fc" for total in totals):
+        whole, *rest = spans
+        finals = e.loops.share(whole, cost * terms / whole.most, lambda part, at: fold([part, *rest], at), totals)
+    else:
+        finals = fold(spans, [total.first for total in totals])
+    return [scalars.convert(final, total.dtype, source.dtype) for final, total, source in zip(finals, totals, sources)]
 
 
 def cumulative(e: Emitter, op: Op) -> Sequence[Cell]:

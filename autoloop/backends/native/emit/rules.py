@@ -15,6 +15,7 @@ _RULES: dict[str, Rule] = {
     "pad": arrays.pad,
     "gather": indexed.gather,
     "dot": products.dot,
+    "reductions": reductions.joined,
     "for": control.for_,
     "while": control.while_,
     "cond": control.cond,

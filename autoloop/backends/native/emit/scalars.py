@@ -66,6 +66,10 @@ class Scalars:
         match name:
             case "select_n":
                 return self.choose(registers[0], source, registers[1:], result)
+            case "convert" if "fits" in op.attrs:
+                type = type_of(result)
+                whole = self.text.pure(type, f"fptosi {type_of(source)} {registers[0]} to {type}")
+                return self.text.pure(type, f"freeze {type} {whole}")
             case "convert":
                 return self.convert(registers[0], source, result)
             case "bitcast_convert_type":

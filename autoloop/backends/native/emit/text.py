@@ -124,6 +124,17 @@ class Text:
     def clamp(self, value: Int, low: Int, high: Int) -> Int:
         return low if low == high else self.least(self.greatest(value, low), high)
 
+    def rarely_clamp(self, value: Int, most: int) -> Int:
+        """To `range(most + 1)`, by a branch, which a load from there does not have to wait for."""
+        if isinstance(value, int):
+            return self.clamp(value, 0, most)
+        if (key := f"{value} up to {most}") not in self._known:
+            result = self.variable("i64", value)
+            with self.when(self.compare("ugt", value, most), rarely=True):
+                self.set(result, "i64", self.clamp(value, 0, most))
+            self._known[key] = self.get(result, "i64")
+        return self._known[key]
+
     def quotient(self, left: Int, right: Int) -> Int:
         """Of positive numbers."""
         if isinstance(left, int) and isinstance(right, int):

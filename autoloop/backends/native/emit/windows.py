@@ -40,6 +40,8 @@ def limits_around(cell: Cell, background: Cell, *, of_product: bool = False) -> 
         return []
     if cell.op.name == "select_n" and cell.inputs[0].dtype.kind == "b" and cell.inputs[1] == background:
         return _limits(cell.inputs[0]) + limits_around(cell.inputs[2], background, of_product=of_product)
+    if cell.op.name == "and" and isinstance(background, Same) and background.register == "false":
+        return _limits(cell)
     if cell.op.name == "mul" and of_product:
         # One factor is not enough: the other may be infinite there.
         left, right = (limits_around(factor, background) for factor in cell.inputs)

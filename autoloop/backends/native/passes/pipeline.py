@@ -7,18 +7,24 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn
 
 from autoloop.backends.native.passes.early_checks import check_early
 from autoloop.backends.native.passes.exits import leave_at_failure, split_exits
+from autoloop.backends.native.passes.matrix_products import form_matrix_products
 from autoloop.backends.native.passes.proofs import prove_indices
 from autoloop.backends.native.passes.sharing import mark_loops
+from autoloop.backends.native.passes.siblings import join_reductions
 from autoloop.ir import Block, Value
 from autoloop.ir.builder import Builder
 from autoloop.ir.reader import Reader, called
 from autoloop.passes import Note, pipeline
 from autoloop.passes.counted import count_loops
 from autoloop.passes.division import expose_divisors
+from autoloop.passes.selects import select_scalars
 
 PASSES: dict[str, Callable[..., Any]] = {
     **pipeline.PASSES,
+    "selects": select_scalars,
     "early_checks": check_early,
+    "vectorise": form_matrix_products,
+    "siblings": join_reductions,
     "proofs": prove_indices,
     "sharing": mark_loops,
 }
@@ -60,11 +66,16 @@ def optimise(block: Block, codes: Sequence[int], notes: list[Note]) -> None:
     run.clean()
     run("unroll", notes)
     run("swaps")
+    run("selects")
     run.clean()
     run("hoist")
     run("early_checks")
     run.clean()
     split_exits(block)
     run("dead_code")
+    run("vectorise", notes)
+    run("batch_products", "cpu")
+    run.clean()
+    run("siblings")
     run("proofs")
     run("sharing")

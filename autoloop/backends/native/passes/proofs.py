@@ -1,11 +1,13 @@
 """Mark the starts of reads and writes that are certainly in range, from their ranges and the exits before them.
 
-The others are clamped. `inside` is the attribute, with a bool for each axis.
+The others are clamped. `inside` is the attribute, with a bool for each axis. A float that an exit has shown to fit an
+integer is converted with `fits`.
 """
 
+import math
 from collections.abc import Hashable
 
-from autoloop.ir import LOOPS, Block, Op, Value
+from autoloop.ir import LOOPS, Block, Op, Value, walk
 from autoloop.ir.ranges import Ranges, limits
 from autoloop.passes.dependence import place
 
@@ -23,21 +25,34 @@ class _Prover:
     def __init__(self) -> None:
         self.ranges = Ranges()
 
-    def visit(self, block: Block, facts: _Facts) -> None:
+    def visit(self, block: Block, facts: _Facts, learns: bool = True) -> None:
         for op in block.ops:
             if op.name in ("read", "write"):
                 bounds = (self.bounds(start, facts) for start in op.starts)
                 room = (size - taken for size, taken in zip(op.array.shape, place(op)[1]))
                 op.attrs = {"inside": tuple(low >= 0 and high <= most for (low, high), most in zip(bounds, room))}
-            elif op.name == "exit" and len(op.conditions) == 1:
+            elif op.name == "exit" and len(op.conditions) == 1 and (learns or "passed" in op.attrs):
                 self.learn(op.conditions[0], False, facts)
-            elif op.name == "for":
-                _postpone_exits(op.body)
+            elif op.name == "convert" and op.output.kind == "i" and (known := facts.get(op.operand)):
+                op.attrs = op.attrs | {"fits": True} if known[0][1] >= limits(op.output.dtype)[0] else op.attrs
+            elif op.name == "for" and _has_scalar_steps(op):
+                self.postpone_exits(op.body, facts)
+                continue
             for number, inner in enumerate(op.blocks):
-                known = dict(facts)
+                own = dict(facts)
                 if op.name == "cond" and op.which.kind == "b":
-                    self.learn(op.which, bool(number), known)
-                self.visit(inner, known)
+                    self.learn(op.which, bool(number), own)
+                self.visit(inner, own, learns)
+
+    def postpone_exits(self, body: Block, facts: _Facts) -> None:
+        """A loop with a branch out of it cannot use vector instructions. So where no index needs one, they wait."""
+        ops, proven = list(walk(body.ops)), []
+        for learns in False, True:
+            self.visit(body, dict(facts), learns)
+            proven.append([op.attrs.get("inside") for op in ops])
+        for op in ops if proven[0] == proven[1] else ():
+            if op.name == "exit" and not op.attrs:
+                op.attrs = {"postponed": True}
 
     def key(self, value: Value) -> Hashable:
         return value.dtype, frozenset(self.ranges.form(value).terms.items())
@@ -51,10 +66,17 @@ class _Prover:
         return low, high
 
     def learn(self, condition: Value, holds: bool, facts: _Facts) -> None:
-        if (test := _order(condition)) is None:
+        if negation := condition.made_by("not"):
+            condition, holds = negation.operand, not holds
+        if (test := condition.made_by(*_MIRRORED)) is None:
             return
-        for name, value, limit in (test.name, test.left, test.right), (_MIRRORED[test.name], test.right, test.left):
-            (low, high), (least, most) = self.bounds(value, facts), self.bounds(limit, facts)
+        if test.left.kind not in "iu":
+            size, limit = test.left.made_by("abs"), test.right.constant
+            if holds and test.name == "lt" and size and limit is not None and 0 < limit < 2.0**64:
+                facts[size.operand] = ((0, -math.ceil(limit), math.ceil(limit)),)
+            return
+        for name, value, other in (test.name, test.left, test.right), (_MIRRORED[test.name], test.right, test.left):
+            (low, high), (least, most) = self.bounds(value, facts), self.bounds(other, facts)
             is_strict = (name[1] == "t") == holds
             if (name[0] == "l") == holds:
                 high = min(high, most - is_strict)
@@ -65,20 +87,8 @@ class _Prover:
                 facts[key] = (*facts.get(key, ())[-7:], (self.ranges.form(value).offset, low, high))
 
 
-def _order(condition: Value) -> Op | None:
-    test = condition.made_by(*_MIRRORED)
-    return test if test and test.left.kind in "iu" else None
-
-
-def _postpone_exits(body: Block) -> None:
-    """A loop with a branch out of it cannot use vector instructions. So where no index depends on one, they wait."""
-    exits, pending = [], list(body.ops)
-    while pending:
-        op = pending.pop()
-        if op.name in LOOPS or op.name == "opaque" or any(value.size > 1 for value in op.outputs if op.name == "read"):
-            return
-        pending += [inner for branch in op.blocks for inner in branch.ops]
-        exits += [op] if op.name == "exit" and not op.attrs else []
-    if not any(_order(condition) for op in exits for condition in op.conditions):
-        for op in exits:
-            op.attrs = {"postponed": True}
+def _has_scalar_steps(loop: Op) -> bool:
+    return not any(
+        op.name in LOOPS or op.name == "opaque" or (op.name == "read" and op.output.size > 1)
+        for op in walk(loop.body.ops)
+    )
