@@ -36,7 +36,8 @@ def measure(function: Callable[..., Any], args: Sequence[Any], repeats: int = 5)
 def agree(got: Sequence[np.ndarray], want: Sequence[np.ndarray]) -> bool:
     """Item by item, or in norm where a kernel amplifies rounding."""
     return len(got) == len(want) and all(
-        a.shape == b.shape and (np.allclose(a, b, equal_nan=True) or np.linalg.norm(a - b) < 1e-5 * np.linalg.norm(b))
+        a.shape == b.shape
+        and (np.allclose(a, b, equal_nan=True) or np.linalg.norm(1.0 * a - b) < 1e-5 * np.linalg.norm(b))
         for a, b in zip(got, want)
     )
 

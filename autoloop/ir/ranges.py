@@ -11,6 +11,7 @@ import numpy as np
 from autoloop.ir import Op, Value, scalar
 from autoloop.ir.builder import Builder
 
+MAX_STEPS = 1 << 60  # No loop lives to take more.
 MAX_DEPTH = 40  # How far back to follow a computation, so that a long chain cannot exhaust Python's stack.
 
 
@@ -171,6 +172,12 @@ class Ranges:
                 return None
             ends = int(first), int(first) + int(step.constant) * max(loop.attrs["length"] - 1, 0)
             return min(ends), max(ends)
+        if loop and loop.name == "while" and value in loop.body.params and value.dtype.itemsize == 8:
+            step = stride(loop, position := loop.body.params.index(value))
+            if step is None or step.constant not in (1, -1):
+                return None
+            low, high = self.bounds(loop.inputs[position])
+            return (low, high + MAX_STEPS) if step.constant > 0 else (low - MAX_STEPS, high)
         op = value.made_by(
             "max", "min", "clamp", "select_n", "mul", "div", "rem", "convert", "and", "shift_right_arithmetic"
         )

@@ -82,12 +82,11 @@ class _Folder:
         if (write := array.made_by("write")) and self.same_place(write, starts, shape):
             return write.update
         fixed = all(start.constant is not None for start in starts)
-        # The index of a scatter or gather is put together from scalars.
         if fixed and (joined := array.made_by("concatenate")):
             axis = joined.attrs["dimension"]
             at = min(max(int(starts[axis].constant), 0), array.shape[axis] - shape[axis])
             for part in joined.inputs:
-                if at == 0 and part.shape == shape and part.size == 1:
+                if at == 0 and part.shape == shape:
                     return part
                 at -= part.shape[axis]
         if fixed and isinstance(array.data, np.ndarray) and op.output.size == 1:

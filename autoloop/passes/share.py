@@ -4,10 +4,13 @@ from collections import ChainMap
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
+
 from autoloop.ir import PURE, Block, Op, Value
 
 # Larger outer values are not reused in a nested block: XLA would store them, where it can fuse a recomputation.
 MAX_OUTER_ELEMENTS = 1
+MAX_COMPARED_ELEMENTS = 4096  # Of two constants that may be equal.
 
 
 def share(block: Block) -> None:
@@ -34,7 +37,12 @@ def _share(block: Block, outer: ChainMap[Hashable, Op], mapping: dict[Value, Val
 
 def _key(op: Op) -> Hashable:
     attrs = frozenset((key, _hashable(item)) for key, item in op.attrs.items() if item is not None)
-    return op.name, tuple(op.inputs), op.output.shape, op.output.dtype, attrs
+    return op.name, tuple(map(_identity, op.inputs)), op.output.shape, op.output.dtype, attrs
+
+
+def _identity(value: Value) -> Hashable:
+    is_table = isinstance(value.data, np.ndarray) and value.size <= MAX_COMPARED_ELEMENTS
+    return (value.shape, value.dtype, value.data.tobytes()) if is_table else value
 
 
 def _hashable(item: Any) -> Hashable:

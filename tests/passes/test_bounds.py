@@ -54,9 +54,9 @@ def test_every_step_is_taken_and_every_failure_found(function, skipped):
 
 @pytest.mark.parametrize("function", [shifted, backwards, stencil])
 def test_loop_of_run_time_length_is_vectorised(function):
-    assert "vectorised" in str(explain(function, X, Y, 10, 5))
+    assert "vectorised" in str(explain(autojit(function, backend="xla"), X, Y, 10, 5))
     with passes.disabled("bounds"):
-        assert "vectorised" not in str(explain(function, X, Y, 10, 5))
+        assert "vectorised" not in str(explain(autojit(function, backend="xla"), X, Y, 10, 5))
 
 
 def test_under_an_outer_transformation():

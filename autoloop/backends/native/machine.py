@@ -1,11 +1,13 @@
 """From LLVM's text to code in memory, for the processor that we run on."""
 
+import contextlib
 import ctypes
 import functools
 import os
 import sys
 import threading
 import weakref
+from collections.abc import Iterator
 
 import llvmlite.binding as llvm
 
@@ -25,6 +27,19 @@ def features() -> str:
 def _target(speed: int) -> llvm.TargetMachine:
     enabled, target = features(), llvm.Target.from_triple(llvm.get_process_triple())
     return target.create_target_machine(cpu=llvm.get_host_cpu_name(), features=enabled, opt=speed, jit=True)
+
+
+@contextlib.contextmanager
+def _keeping_selects() -> Iterator[None]:
+    """On x86, LLVM would turn the `min` of a table of costs into branches that cannot be predicted.
+
+    The option is the whole process's, and Numba may share this LLVM, so it is put back.
+    """
+    llvm.set_option("autoloop", "-x86-cmov-converter=false")
+    try:
+        yield
+    finally:
+        llvm.set_option("autoloop", "-x86-cmov-converter=true")
 
 
 def c_library() -> ctypes.CDLL:
@@ -54,7 +69,8 @@ class Code:
             passes.getModulePassManager().run(module, passes)
             self.optimised_text = str(module) if keep_text else None
             self._engine = llvm.create_mcjit_compiler(module, target)
-            self._engine.finalize_object()
+            with _keeping_selects():
+                self._engine.finalize_object()
             weakref.finalize(self, _free, self._engine, self._context).atexit = False
 
     def address(self, symbol: str) -> int:

@@ -6,7 +6,7 @@ from autoloop.backends.native.emit import fusion
 from autoloop.backends.native.emit.cells import Cell, Same, View
 from autoloop.backends.native.emit.elements import INDEX
 from autoloop.backends.native.emit.emitter import Emitter
-from autoloop.backends.native.emit.loops import OUTER_STEP_COST, UNBOUNDED, Span, Total
+from autoloop.backends.native.emit.loops import FREE_COST, OUTER_STEP_COST, UNBOUNDED, Span, Total
 from autoloop.backends.native.emit.nests import MAX_UNROLLED
 from autoloop.backends.native.emit.scalars import type_of
 from autoloop.backends.native.emit.text import Int
@@ -21,13 +21,17 @@ LIKELY_STEPS = 1000
 def exit_(e: Emitter, op: Op) -> Sequence[Cell]:
     if "passed" in op.attrs:
         return ()
-    taken = e.text.all(list(map(e.register, op.conditions)))
+    *guards, failed = map(e.register, op.conditions)
     e.exits += 1
     e.exposed |= e.memory.written
     if "postponed" in op.attrs and e.postponed:
+        taken = e.text.all([*guards, failed])
         e.text.set(e.postponed, "i1", e.text.value("i1", f"or i1 {e.text.get(e.postponed, 'i1')}, {taken}"))
+    elif guards:
+        with e.text.when(failed, rarely=True):  # First, since a guard may be hard to predict.
+            e.text.leave_when(e.text.all(guards), Status.EXIT)
     else:
-        e.text.leave_when(taken, Status.EXIT)
+        e.text.leave_when(failed, Status.EXIT)
     return ()
 
 
@@ -154,15 +158,21 @@ def while_(e: Emitter, op: Op) -> Sequence[Cell]:
     exits = _begin(e, op, state.homes)
     state.set([e.register(value) for value in op.inits if value.size == 1])
     again, step, done = text.label(), text.label(), text.label()
+    step_cost = OUTER_STEP_COST * _has_loops(body) + 16 * len(body.ops) + 16
+    walks = op.attrs.get("walks") if step_cost < FREE_COST and not _has_loops(body) else None
     text.enter(again)
     with text.scope(), e.loops.repeated(LIKELY_STEPS):
         with e.memory.nested(state.given(test), []):
             e.block(test, {})
         text.do(f"br i1 {e.register(test.results[0])}, label %{step}, label %{done}\n{step}:")
-        e.loops.burn(OUTER_STEP_COST * _has_loops(body) + 16 * len(body.ops) + 16)
+        if walks is None:
+            e.loops.burn(step_cost)
         state.run(body)
         hints = text.loop_hints(['!"llvm.loop.unroll.disable"'])
         text.do(f"br label %{again}, !llvm.loop {hints}\n{done}:")
+    if walks is not None:
+        last = e.scalars.convert(text.get(state.variables[walks], state.types[walks]), op.outputs[walks].dtype, INDEX)
+        e.loops.burn(text.mul(text.sub(last, e.index(op.inputs[walks])), step_cost))
     if e.exits > exits:
         e.exposed |= e.memory.written
     return state.outputs(state.get())

@@ -64,6 +64,8 @@ class Scalars:
     def perform(self, op: Op, registers: Sequence[str]) -> str:
         name, source, result = op.name, op.inputs[0].dtype, op.output.dtype
         match name:
+            case "select_n" if "rarely" in op.attrs:
+                return self.text.rarely(registers[0], type_of(result), registers[1], lambda: registers[2])
             case "select_n":
                 return self.choose(registers[0], source, registers[1:], result)
             case "convert" if "fits" in op.attrs:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from autoloop.backends.native.runtime import DECLARATIONS, Status
@@ -124,15 +124,19 @@ class Text:
     def clamp(self, value: Int, low: Int, high: Int) -> Int:
         return low if low == high else self.least(self.greatest(value, low), high)
 
+    def rarely(self, condition: str, type: str, usual: Int, instead: Callable[[], Int]) -> str:
+        """A choice by a branch, which what follows does not have to wait for."""
+        result = self.variable(type, usual)
+        with self.when(condition, rarely=True):
+            self.set(result, type, instead())
+        return self.get(result, type)
+
     def rarely_clamp(self, value: Int, most: int) -> Int:
-        """To `range(most + 1)`, by a branch, which a load from there does not have to wait for."""
         if isinstance(value, int):
             return self.clamp(value, 0, most)
         if (key := f"{value} up to {most}") not in self._known:
-            result = self.variable("i64", value)
-            with self.when(self.compare("ugt", value, most), rarely=True):
-                self.set(result, "i64", self.clamp(value, 0, most))
-            self._known[key] = self.get(result, "i64")
+            is_outside = self.compare("ugt", value, most)
+            self._known[key] = self.rarely(is_outside, "i64", value, lambda: self.clamp(value, 0, most))
         return self._known[key]
 
     def quotient(self, left: Int, right: Int) -> Int:

@@ -7,11 +7,12 @@ An exit says only that something may have failed. The caller then runs the progr
 needlessly, or early, costs time and changes no answer.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from autoloop.ir import COMPARISONS, LOOPS, Block, Op, Value, scalar, substitute, walk
+from autoloop.ir import COMPARISONS, ELEMENTWISE, LOOPS, Block, Op, Value, scalar, substitute, walk
 from autoloop.ir.builder import Builder, rewrite
 
 _OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
@@ -41,6 +42,8 @@ def leave_at_failure(block: Block, code: Value) -> None:
                 for value in op.inputs:
                     leave_unless_zero(out, value)
             elif places and op.name == "select_n":
+                if op.cases[1].constant:
+                    _drop_details(out.ops, op.which)
                 leave_unless_zero(out, op.cases[0], out.apply("not", op.which))
                 leave_unless_zero(out, op.cases[1], op.which)
             out.push(op)
@@ -52,6 +55,13 @@ def leave_at_failure(block: Block, code: Value) -> None:
     zero = scalar(0, code.dtype)
     visit(block, [place for place, value in enumerate(block.results) if value is code])
     substitute(block, dict.fromkeys(chain, zero))
+
+
+def _drop_details(ops: list[Op], failed: Value) -> None:
+    """The last operations before a check keep the values for its message, which nobody reads after an exit."""
+    for op in itertools.takewhile(lambda op: op.name in ELEMENTWISE, reversed(ops)):
+        if op.name == "select_n" and op.which is failed:
+            op.inputs[0] = scalar(False, bool)
 
 
 def is_failure_code(value: Value, block: Block) -> bool:
