@@ -13,15 +13,14 @@ from autoloop.jit.native_running import NativeRunner
 from autoloop.jit.program import Program, Request, refusal_at, trace_program
 from autoloop.jit.roots import are_all_same, first_change
 from autoloop.jit.running import Runner
-from autoloop.staging.templates.packing import ListFull
 from autoloop.tracing.context import Decisions
+from autoloop.tracing.guesses import WrongGuess
 from autoloop.tracing.places import Place
 from autoloop.values.indexing import SLICE_LENGTH
 
 _MOST_FAMILIES = _MOST_VALUES = 256
 _MOST_OUTSIDES = 8
 _MANY_COMPILES = 8
-_GROWTH = 8
 
 
 class Family:
@@ -124,11 +123,10 @@ class Cache:
             if exact_key in self.families:
                 self.families[key] = self.families[exact_key]
 
-    def grow(self, key: Hashable, runner: Runner, full: ListFull) -> None:
+    def correct(self, key: Hashable, runner: Runner, guess: WrongGuess) -> None:
         with self.lock:
             family = self.families.setdefault(key, Family(False))
-            capacities = family.decisions.capacities
-            capacities[full.limit] = max(capacities.get(full.limit, 0), _GROWTH * full.capacity)
+            guess.correct(family.decisions)
             family.runners = {
                 values: kept
                 for values, runners in family.runners.items()

@@ -25,8 +25,8 @@ from autoloop.jit.program import Request, last_line, refusal_at
 from autoloop.jit.running import HopeFailed, Runner
 from autoloop.jit.stages import Lowered
 from autoloop.staging.control import effects
-from autoloop.staging.templates.packing import ListFull
 from autoloop.tracing import limits
+from autoloop.tracing.guesses import WrongGuess
 from autoloop.values.traced import Traced
 
 P = ParamSpec("P")
@@ -100,13 +100,13 @@ class Compiled(Generic[P, R]):
         return result
 
     def _run(self, key: Key, runner: Runner, walk: Walk, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Starts over, with more room, for as long as a list outgrows what it has."""
+        """Starts over for as long as the data proves a guess wrong, such as the room that a list needs."""
         with effects.open_call() if runner.has_token else _NO_CALL as call:
             while True:
                 try:
                     return runner.run(walk, call)
-                except ListFull as full:
-                    self._cache.grow(key, runner, full)
+                except WrongGuess as guess:
+                    self._cache.correct(key, runner, guess)
                 if call:
                     call.seen = 0
                 key, runner, walk = self._find(args, kwargs, True, exact=key[-1])

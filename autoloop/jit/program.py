@@ -134,7 +134,8 @@ def _tracer_kind(request: Request, decisions: Decisions) -> Kind:
 class _Attempt:
     def __init__(self, request: Request, decisions: Decisions, has_operators: bool) -> None:
         self.request, self.decisions, self.has_operators = request, decisions, has_operators
-        self.trace = Trace(decisions, checks=request.checks, direct=request.direct)
+        native = request.direct and request.backend == "native"
+        self.trace = Trace(decisions, checks=request.checks, direct=request.direct, native=native)
         self.wide = is_x64() or (request.direct and not decisions.uses_jax)
         self.assumed_numpy = self.wide != is_x64() or not (request.direct or request.dialect)
         self.result: Plan | None = None

@@ -33,6 +33,7 @@ class Decisions:
     static: dict[Input, Reason] = field(default_factory=dict)
     unrolled: dict[Loop, Reason] = field(default_factory=dict)
     capacities: dict[Hashable, int] = field(default_factory=dict)
+    disproved: set[Hashable] = field(default_factory=set)
     assigned_inputs: set[Hashable] = field(default_factory=set)
     stand_ins: set[Hashable] = field(default_factory=set)
     replaced_items: set[str] = field(default_factory=set)
@@ -89,10 +90,10 @@ class Slot:
 
 
 class Trace:
-    """One attempt. `direct` is false under an outer transformation."""
+    """One attempt. `direct` is false under an outer transformation, and `native` then too, or if XLA is asked for."""
 
-    def __init__(self, decisions: Decisions, *, checks: bool, direct: bool) -> None:
-        self.decisions, self.checks, self.direct = decisions, checks, direct
+    def __init__(self, decisions: Decisions, *, checks: bool, direct: bool, native: bool = False) -> None:
+        self.decisions, self.checks, self.direct, self.native = decisions, checks, direct, native
         self.differentiable = not direct
         self.blocks = [Block(start=0)]
         self.clock = 0

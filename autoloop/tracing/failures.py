@@ -16,6 +16,8 @@ from autoloop.tracing.places import Place
 from autoloop.tracing.signals import NeedsConstant
 
 CODE = "code"
+_WOULD_CATCH = "An enclosing `except` or `with` would catch a {} that depends on run-time values."
+_TEST_INSTEAD = "Test for the condition with `if` instead of catching the exception."
 
 
 class Failure(NamedTuple):
@@ -80,6 +82,19 @@ def check(failed: Any, origins: Origins, kind: type[Exception], message: str, *p
         record(failed, lambda *values: kind(message.format(*values)), payload)
 
 
+def check_rarely(failed: Any, make: Callable[..., Exception], payload: Sequence[Any] = ()) -> None:
+    """For an error that few programs expect: if a handler would catch it, only the call that meets it is refused."""
+    caught, place = tuple(handler.kinds() for handler in current().handlers), places.here()
+
+    def uncaught(*values: Any) -> Exception:
+        if not isinstance(error := make(*values), caught):
+            return error
+        return AutoloopError(_WOULD_CATCH.format(type(error).__name__), _TEST_INSTEAD, *(place[:2] if place else ()))
+
+    if current().checks:
+        record(failed, uncaught, payload)
+
+
 def refuse_when(failed: Any, cause: str, fix: str, *, always: bool = False) -> None:
     """Refuse at run time, where Python has an answer and the compiled code does not."""
     if current().checks or always:
@@ -91,12 +106,7 @@ def refuse_if_caught(kind: type[BaseException], origins: Callable[[int], Origins
     """Compiled code cannot resume in an `except` clause, so an error that one catches must be known while tracing."""
     for handler in reversed(current().handlers):
         if issubclass(kind, handler.kinds()):
-            raise NeedsConstant(
-                origins(handler.since),
-                f"An enclosing `except` or `with` would catch a {kind.__name__} that depends on run-time values.",
-                "Test for the condition with `if` instead of catching the exception.",
-                place,
-            )
+            raise NeedsConstant(origins(handler.since), _WOULD_CATCH.format(kind.__name__), _TEST_INSTEAD, place)
 
 
 def exception_of(failures: Sequence[Failure], values: dict[Hashable, Any]) -> BaseException:

@@ -5,6 +5,7 @@ from autoloop.library.arrays import (
     histograms,
     itemwise,
     mapping,
+    polynomials,
     products,
     selection,
     signals,
@@ -12,4 +13,15 @@ from autoloop.library.arrays import (
     statistics,
 )
 
-__all__ = ["bits", "histograms", "itemwise", "mapping", "products", "selection", "signals", "sorting", "statistics"]
+__all__ = [
+    "bits",
+    "histograms",
+    "itemwise",
+    "mapping",
+    "polynomials",
+    "products",
+    "selection",
+    "signals",
+    "sorting",
+    "statistics",
+]

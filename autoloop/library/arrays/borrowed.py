@@ -1,21 +1,28 @@
-"""Functions of NumPy and SciPy that JAX has under the same name. `declared` says which dtypes they return."""
+"""Functions of NumPy and SciPy that JAX has under the same name.
+
+Native code calls the real one. Its twin in JAX gives the shapes of the results, and runs under XLA. `declared` says
+which dtypes they return.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from autoloop.library import known
-from autoloop.library.arrays import declared, padded_systems, scipy_rules
-from autoloop.library.table import binds, enter, implements, lacking, name_of
+from autoloop.backends.native.passes import substitution
+from autoloop.library import known, real_calls
+from autoloop.library.arrays import declared, lapack_loops, padded_systems, scipy_rules, twins
+from autoloop.library.table import binds, enter, implements, lacking, name_of, xp
 from autoloop.tracing import failures
+from autoloop.tracing.origins import Origins
 from autoloop.tracing.signals import need_constant, reraise_swallowed
 from autoloop.values import operands
 from autoloop.values import raw as raws
@@ -25,12 +32,12 @@ from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind, Traced, origins_of
 
 NAMES = {
-    "numpy": "block i0 kron polyadd polyder polyfit polyint polymul polysub unwrap vander",
+    "numpy": "block i0 kron polyadd polyder polyfit polyint polysub unwrap vander",
     "numpy.linalg": """
         cholesky cond det eigh eigvalsh inv lstsq matrix_power matrix_rank multi_dot pinv qr slogdet solve svd svdvals
     """,
     "numpy.fft": "fft fft2 fftn fftshift hfft ifft ifft2 ifftn ifftshift ihfft irfft irfft2 irfftn rfft rfft2 rfftn",
-    "scipy.special": "factorial multigammaln polygamma",
+    "scipy.special": "multigammaln polygamma",
     "scipy.linalg": """
         block_diag cho_factor cho_solve cholesky det eigh expm inv lu lu_factor lu_solve qr solve solve_triangular svd
         toeplitz
@@ -44,27 +51,17 @@ _FAILURES = {
     "cholesky": "Matrix is not positive definite",
     "cho_factor": "Matrix is not positive definite",
 }
+# These raise on NaN.
+_ITERATIVE = ("cond", "lstsq", "matrix_rank", "pinv", "polyfit", "svd", "svdvals")
+# These only move items and do arithmetic, which is faster compiled than called.
+_COMPILED = frozenset(
+    """
+    block block_diag fftshift ifftshift kron matrix_power multi_dot multigammaln polyadd polyder polyint polysub
+    toeplitz unwrap vander
+    """.split()  # noqa: SIM905
+)
 _KEEP_INTEGERS = ("lu_solve", "polygamma")
 _TAKE_LISTS_OF_ARRAYS = ("block", "multi_dot", "cho_solve", "lu_solve")
-
-
-def _cholesky(a: Raw, *, upper: bool = False) -> Raw:
-    """JAX would read the lower triangle for either factor."""
-    lower = jnp.linalg.cholesky(a.conj().mT if upper else a, symmetrize_input=False)
-    return lower.conj().mT if upper else lower
-
-
-def _scipy_eigh(a: Raw, *, lower: bool = True, eigvals_only: bool = False, check_finite: bool = True) -> Any:
-    values, vectors = jnp.linalg.eigh(a, "L" if lower else "U", symmetrize_input=False)
-    return values if eigvals_only else (values, vectors)
-
-
-_TWINS: dict[str, Callable[..., Any]] = {
-    "numpy.linalg.cholesky": _cholesky,
-    "numpy.linalg.eigh": functools.partial(jnp.linalg.eigh, symmetrize_input=False),
-    "numpy.linalg.eigvalsh": functools.partial(jnp.linalg.eigvalsh, symmetrize_input=False),
-    "scipy.linalg.eigh": _scipy_eigh,
-}
 
 
 @functools.cache
@@ -72,7 +69,7 @@ def load(module_name: str) -> None:
     """SciPy is optional, so its rules are made when one of its functions is first called."""
     ours, theirs = importlib.import_module(module_name), importlib.import_module(f"jax.{module_name}")
     for name in NAMES[module_name].split():
-        function, twin = getattr(ours, name), _TWINS.get(f"{module_name}.{name}") or getattr(theirs, name)
+        function, twin = getattr(ours, name), twins.TWINS.get(f"{module_name}.{name}") or getattr(theirs, name)
         implements(function)(functools.partial(_apply, module_name, name, function, twin))
     enter({getattr(ours, name): rule for name, rule in scipy_rules.RULES.get(module_name, {}).items()})
 
@@ -91,32 +88,92 @@ def _apply(module: str, name: str, function: Any, twin: Callable[..., Any], /, *
     if _checks_finite(function, kwargs):
         for array in filter(lambda each: isinstance(each, Array), args):
             scipy_rules.require_finite(array)
-    if name not in _KEEP_INTEGERS:
-        plain_args = _widened(plain_args, working)
-    value = _run_twin(function, functools.partial(twin, *plain_args, **plain_kwargs), (args, kwargs))
-    leaves, structure = jax.tree.flatten(value)
-    if name == "lstsq":
-        leaves[1] = _residuals(leaves, plain_args[0], origins)
     if name in _FAILURES:
-        finite = [jnp.isfinite(each).all() for each in jax.tree.leaves(plain_args) if hasattr(each, "dtype")]
-        failed = jnp.all(jnp.stack(finite)) & ~jnp.isfinite(leaves[0]).all()
-        failures.check(failed, origins, np.linalg.LinAlgError, _FAILURES[name])
-    made = [
-        result(raws.cast(leaf, declared.result_dtype(name, working, leaf.dtype)), Kind.NUMPY, origins, layout)
-        if isinstance(leaf, jax.Array)
-        else leaf
-        for leaf in leaves
-    ]
-    return declared.packed(module, jax.tree.unflatten(structure, made))
+        failures.refuse_if_caught(np.linalg.LinAlgError, lambda since: origins)
+    call = _Call(name, function, twin, working, plain_args, plain_kwargs)
+    with _refusing_what_jax_cannot(function, (args, kwargs)):
+        if real_calls.are_possible() and not _is_compiled(name, call.operands):
+            loop = lapack_loops.find(function, arguments)
+            arrays = real_calls.call(name_of(function), call.real, call.portable, call.operands, loop)
+        else:
+            *arrays, failed = call.portable(*call.operands)
+            call.check(failed, origins)
+    made = [result(array, Kind.NUMPY, origins, layout) for array in arrays]
+    if name == "lstsq":
+        made[1] = _residuals(made[1], made[2], plain_args[0].shape)
+    return declared.packed(module, call.with_results(made))
+
+
+def _is_compiled(name: str, operands: Sequence[Raw]) -> bool:
+    is_small = all(each.ndim <= 2 and max(each.shape, default=0) <= substitution.MAX_ROWS for each in operands)
+    return name in _COMPILED or (name in ("cho_solve", "solve_triangular") and is_small)
+
+
+class _Call:
+    """One call, as a function of the arrays among its arguments that gives the arrays among its results."""
+
+    def __init__(
+        self, name: str, function: Any, twin: Callable[..., Any], working: np.dtype, args: Any, kwargs: Any
+    ) -> None:
+        self._name, self._function, self._twin, self._working = name, function, twin, working
+        self.operands, self._with_operands = _arrays_in((args, kwargs))
+        self._are_weak = [jax.typeof(operand).weak_type for operand in self.operands]
+        self._types: list[Any] = []
+
+    def real(self, *arrays: np.ndarray) -> list[Any]:
+        operands = [array.item() if is_weak else array[()] for array, is_weak in zip(arrays, self._are_weak)]
+        args, kwargs = self._with_operands(operands)
+        value = self._function(*args, **kwargs)
+        results = list(value[: len(self._types)]) if isinstance(value, tuple) else [value]
+        if self._name == "lstsq" and not results[1].size:
+            results[1] = np.zeros(self._types[1].shape)
+        return results
+
+    def portable(self, *arrays: Raw) -> list[Any]:
+        """The results, and last whether the real function would raise `LinAlgError`."""
+        name, (args, kwargs) = self._name, self._with_operands(arrays)
+        args = args if name in _KEEP_INTEGERS else _widened(args, self._working)
+        results, self.with_results = _arrays_in(self._twin(*args, **kwargs))
+        results = [raws.cast(each, declared.result_dtype(name, self._working, each.dtype)) for each in results]
+        self._types = list(map(jax.typeof, results))
+        if name in _ITERATIVE:
+            return [*results, jnp.isnan(args[0]).any() if args else np.False_]
+        if name not in _FAILURES:
+            return [*results, np.False_]
+        finite = [jnp.isfinite(each).all() for each in jax.tree.leaves(args) if hasattr(each, "dtype")]
+        return [*results, jnp.all(jnp.stack(finite)) & ~jnp.isfinite(results[0]).all()]
+
+    def check(self, failed: Raw, origins: Origins) -> None:
+        if self._name in _FAILURES:
+            failures.check(failed, origins, np.linalg.LinAlgError, _FAILURES[self._name])
+        elif self._name in _ITERATIVE:
+            failures.check_rarely(failed, lambda: np.linalg.LinAlgError("SVD did not converge"))
+
+
+def _arrays_in(tree: Any) -> tuple[list[Any], Callable[[Sequence[Any]], Any]]:
+    """The arrays, and a function that gives the tree with others in their places."""
+    leaves, structure = jax.tree.flatten(tree)
+    places = [k for k, leaf in enumerate(leaves) if isinstance(leaf, (jax.Array, np.ndarray))]
+    arrays, others = (
+        [leaves[k] for k in places],
+        [None if k in places else leaf for k, leaf in enumerate(leaves)],
+    )
+
+    def replaced(new: Sequence[Any]) -> Any:
+        by_place = dict(zip(places, new))
+        return jax.tree.unflatten(structure, [by_place.get(k, leaf) for k, leaf in enumerate(others)])
+
+    return arrays, replaced
 
 
 def _checks_finite(function: Any, kwargs: dict[str, Any]) -> bool:
     return "check_finite" in inspect.signature(function).parameters and kwargs.get("check_finite", True)
 
 
-def _run_twin(function: Any, run: Callable[[], Any], given: Any) -> Any:
+@contextlib.contextmanager
+def _refusing_what_jax_cannot(function: Any, given: Any) -> Iterator[None]:
     try:
-        return run()
+        yield
     except Exception as error:
         reraise_swallowed()
         scalars = [each for each in jax.tree.leaves(given) if isinstance(each, Scalar)]
@@ -125,11 +182,11 @@ def _run_twin(function: Any, run: Callable[[], Any], given: Any) -> Any:
         lacking(function, "with these arguments")
 
 
-def _residuals(leaves: list[Any], matrix: Any, origins: Any) -> Array:
+def _residuals(sums: Array, rank: Scalar, shape: tuple[int, int]) -> Array:
     """NumPy gives none unless the system is overdetermined and of full rank."""
-    rows, columns = matrix.shape
-    count = Scalar((leaves[2] == columns) & (rows > columns), Kind.PYTHON, origins) * leaves[1].size
-    return Array.of(leaves[1].reshape(-1), Kind.NUMPY, origins)[:count]
+    rows, columns = shape
+    count = Scalar((rank.raw == columns) & (rows > columns), Kind.PYTHON, rank.origins) * sums.size
+    return xp.ravel(sums)[:count]
 
 
 def _bare(value: Any, name: str) -> Any:

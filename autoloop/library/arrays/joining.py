@@ -18,10 +18,10 @@ from autoloop.library.arrays.reshaping import flatten
 from autoloop.library.arrays.shaping import at_least, on_axis
 from autoloop.library.table import enter, implements, lacking, xp
 from autoloop.staging.containers import lists
-from autoloop.staging.templates.capacity import ListFull
 from autoloop.staging.templates.rows import has_rows
 from autoloop.tracing import failures, limits
 from autoloop.tracing.context import current
+from autoloop.tracing.guesses import ListFull
 from autoloop.tracing.origins import DATA, NONE
 from autoloop.tracing.places import stack
 from autoloop.tracing.signals import need_constant, refuse
@@ -240,6 +240,8 @@ def _delete(arr: Any, obj: Any, axis: Any = None) -> Array:
 @implements(np.insert)
 def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     arr, axis = along(arr, axis)
+    if isinstance(obj, slice):
+        obj = xp.arange(arr.shape[axis])[obj]
     length, at = arr.shape[axis], xp.asarray(obj, np.intp if isinstance(obj, list) and not obj else None)
     if at.letter == "b":
         if at.ndim != 1:

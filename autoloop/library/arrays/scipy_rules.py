@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from autoloop.library.arrays import statistics
-from autoloop.library.table import xp
+from autoloop.library.table import call, lacking, xp
 from autoloop.values.checks import raise_if_any
 from autoloop.values.operands import as_array
 
@@ -40,6 +41,14 @@ def _log_softmax(x: Any, axis: Any = None) -> Any:
     return shifted - xp.log(xp.sum(xp.exp(shifted), axis, keepdims=True))
 
 
+def _factorial(n: Any, exact: bool = False, extend: str = "zero") -> Any:
+    special = sys.modules["scipy.special"]
+    if exact or extend != "zero":
+        lacking(special.factorial, "with these arguments")
+    n = xp.multiply(n, np.float64(1))
+    return xp.where(n < 0, 0.0, call(special.gamma, n + 1))[()]
+
+
 def require_finite(a: Any) -> None:
     raise_if_any(~xp.isfinite(a), ValueError, "array must not contain infs or NaNs")
 
@@ -53,6 +62,11 @@ def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, che
     return value.item() if from_blas else value
 
 
-SPECIAL: dict[str, Callable[..., Any]] = {"logsumexp": _logsumexp, "softmax": _softmax, "log_softmax": _log_softmax}
+SPECIAL: dict[str, Callable[..., Any]] = {
+    "factorial": _factorial,
+    "logsumexp": _logsumexp,
+    "softmax": _softmax,
+    "log_softmax": _log_softmax,
+}
 LINALG: dict[str, Callable[..., Any]] = {"norm": _norm}
 RULES = {"scipy.special": SPECIAL, "scipy.linalg": LINALG}

@@ -89,7 +89,9 @@ def _slope(f: Array, spacing: Any, edge_order: int) -> Array:
         steps = _diff(xp.asarray(spacing) * 1.0)
         chords = _diff(f) / steps
         before, after = steps[:-1], steps[1:]
-        slope[..., 1:-1] = (after * chords[..., :-1] + before * chords[..., 1:]) / (before + after)
+        uneven = (after * chords[..., :-1] + before * chords[..., 1:]) / (before + after)
+        # With equal steps NumPy does not read the middle point, which may be NaN.
+        slope[..., 1:-1] = xp.where(xp.all(steps == steps[0]), (f[..., 2:] - f[..., :-2]) / (before + after), uneven)
     else:
         chords = _diff(f) / spacing
         slope[..., 1:-1] = (f[..., 2:] - f[..., :-2]) / (2.0 * spacing)

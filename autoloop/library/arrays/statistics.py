@@ -164,6 +164,8 @@ def _quantile(
     """`q` is a part of `whole`."""
     if method not in ("linear", "midpoint", *_ROUNDINGS):
         lacking(np.quantile, f"with the method {method!r}")
+    if whole == 1 and method == "linear" and as_array(q).letter in "biu":
+        method = "lower"  # NumPy takes items as they are at whole ranks, so they keep their type.
     ordered, q = _Ordered(a, axis, skips_nan), as_operand(q) / whole
     raise_if_any(~xp.logical_and(q >= 0, q <= 1), ValueError, f"Quantiles must be in the range [0, {whole}]")
     if not skips_nan:

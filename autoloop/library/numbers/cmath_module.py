@@ -8,7 +8,9 @@ import math
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 
+from autoloop.library.numbers.elementwise import KERNELS
 from autoloop.library.numbers.math_module import DOMAIN, RANGE, close, number
 from autoloop.library.table import call, enter, implements
 from autoloop.tracing import failures
@@ -27,7 +29,7 @@ def _complex(z: Any) -> Raw:
 
 def _apply(name: str, z: Any) -> Scalar:
     data = _complex(z)
-    value = getattr(jnp, name)(data)
+    value = KERNELS[getattr(np, name)](data)
     if value.dtype != bool:
         kind, message = (ValueError, DOMAIN) if name in _WITH_POLES else (OverflowError, RANGE)
         failures.check(jnp.isfinite(data) & ~jnp.isfinite(value), origins_of(z), kind, message)

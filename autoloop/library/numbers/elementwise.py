@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from autoloop.library import real_calls
 from autoloop.library.numbers import integer_ops, special
 from autoloop.values import raw as raws
 from autoloop.values.raw import Raw
@@ -133,9 +135,44 @@ def _exp2(x: Raw) -> Raw:
     return jnp.power(x.dtype.type(2), x)
 
 
+@jax.custom_jvp
+def hypot(*sides: Raw) -> Raw:
+    """Exact where the answer is a whole number, which JAX's is not. Scaling by a power of two loses nothing."""
+    sides = tuple(map(jnp.abs, sides))
+    info, longest = jnp.finfo(sides[0].dtype), functools.reduce(jnp.maximum, sides)
+    edge, step = 2.0 ** (info.maxexp // 3), 2.0 ** (info.maxexp * 3 // 4)
+    scale = jnp.where(longest > edge, 1 / step, jnp.where(longest < 1 / edge, step, 1)).astype(info.dtype)
+    scale = lax.optimization_barrier(scale)
+    length = jnp.sqrt(functools.reduce(jnp.add, (jnp.square(side * scale) for side in sides))) / scale
+    return jnp.where(functools.reduce(jnp.logical_or, map(jnp.isinf, sides)), np.inf, length)
+
+
+@hypot.defjvp
+def _hypot_slope(sides: tuple[Raw, ...], tangents: tuple[Raw, ...]) -> tuple[Raw, Raw]:
+    length = hypot(*sides)
+    divisor = jnp.where(length == 0, 1, length)
+    return length, functools.reduce(jnp.add, (side / divisor * tangent for side, tangent in zip(sides, tangents)))
+
+
 def modf(x: Raw) -> tuple[Raw, Raw]:
     whole = jnp.trunc(x)
     return jnp.copysign(jnp.where(jnp.isinf(x), 0, x - whole), x), whole
+
+
+def _on_either_side(function: Callable[[Raw], Raw], of_real_axis: bool) -> Callable[[Raw], Raw]:
+    """On a branch cut the sign of a zero picks the side. XLA ignores it, so the far side is the near one's image."""
+
+    def image(z: Raw) -> Raw:
+        return lax.conj(z) if of_real_axis else lax.neg(lax.conj(z))
+
+    def kernel(z: Raw) -> Raw:
+        if z.dtype.kind != "c" or real_calls.are_possible():
+            return function(z)
+        is_far = jnp.signbit(jnp.imag(z) if of_real_axis else jnp.real(z))
+        value = function(jnp.where(is_far, image(z), z))
+        return jnp.where(is_far, image(value), value)
+
+    return kernel
 
 
 def _same_if_whole(function: Callable[[Raw], Raw]) -> Callable[[Raw], Raw]:
@@ -159,7 +196,7 @@ COMPARISON_NAMES = ("less", "less_equal", "greater", "greater_equal", "equal", "
 _AS_IN_JAX = """
     absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_count bitwise_or bitwise_xor
     conjugate copysign cos cosh deg2rad degrees exp expm1 fabs fmax fmin fmod frexp heaviside
-    hypot invert isfinite isinf isnan ldexp left_shift log log1p logaddexp logaddexp2 logical_and
+    invert isfinite isinf isnan ldexp left_shift log log1p logaddexp logaddexp2 logical_and
     logical_not logical_or logical_xor maximum minimum multiply negative nextafter positive rad2deg radians
     right_shift rint signbit sin sinh spacing sqrt square subtract tan tanh
 """
@@ -174,6 +211,7 @@ KERNELS: dict[np.ufunc, Callable[..., Any]] = {
     np.exp2: _exp2,
     np.float_power: _inexact_power,
     np.gcd: gcd,
+    np.hypot: hypot,
     np.lcm: _lcm,
     np.log2: _exact_at_powers(jnp.log2, 2),
     np.log10: _exact_at_powers(jnp.log10, 10),
@@ -182,6 +220,11 @@ KERNELS: dict[np.ufunc, Callable[..., Any]] = {
     np.reciprocal: _reciprocal,
     np.remainder: _remainder,
     np.sign: _sign,
+}
+_CUT_ALONG_REALS = (np.sqrt, np.log, np.log2, np.log10, np.log1p, np.arcsin, np.arccos, np.arccosh, np.arctanh)
+KERNELS |= {
+    ufunc: _on_either_side(KERNELS[ufunc], ufunc in _CUT_ALONG_REALS)
+    for ufunc in (*_CUT_ALONG_REALS, np.arctan, np.arcsinh)
 }
 
 

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import jax.scipy.special
 import numpy as np
 
-from autoloop.library.numbers import integer_ops
-from autoloop.library.numbers.elementwise import KERNELS, modf, power
+from autoloop.library.numbers import integer_ops, special
+from autoloop.library.numbers.elementwise import KERNELS, hypot, modf, power
 from autoloop.library.table import call, enter, implements
 from autoloop.tracing import failures
 from autoloop.values import integers, operands
@@ -137,7 +137,7 @@ enter(
 )
 enter({getattr(math, name): functools.partial(_classify, name) for name in ("isnan", "isinf", "isfinite")})
 enter({getattr(math, name): functools.partial(_of_positive, name) for name in ("sqrt", "log2", "log10")})
-implements(math.gamma)(functools.partial(_with_poles, jax.scipy.special.gamma))
+implements(math.gamma)(functools.partial(_with_poles, special.gamma))
 implements(math.lgamma)(functools.partial(_with_poles, jax.scipy.special.gammaln))
 
 
@@ -156,7 +156,7 @@ def _pow(x: Any, y: Any) -> Scalar:
 
 @implements(math.hypot)
 def _hypot(*sides: Any) -> Scalar:
-    return _checked(lambda *data: functools.reduce(jnp.hypot, data[1:], jnp.abs(data[0])), False, None)(*sides)
+    return _checked(hypot, False, None)(*sides)
 
 
 @implements(math.dist)

@@ -1,16 +1,21 @@
-"""The ufuncs of `scipy.special`: JAX's, mended at the poles, where they give NaN and SciPy does not."""
+"""The ufuncs of `scipy.special`: SciPy's own loops in native code, and else JAX's, mended where they differ."""
 
 from __future__ import annotations
 
 import functools
-import sys
+import importlib
+import math
 from collections.abc import Callable
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.scipy import special
 
+from autoloop.library import real_calls
 from autoloop.values.raw import Raw
+
+_FACTORIALS = [float(math.factorial(n)) for n in range(23)]  # All that a float holds exactly.
 
 
 def _is_pole(x: Raw) -> Raw:
@@ -18,11 +23,33 @@ def _is_pole(x: Raw) -> Raw:
     return (x <= 0) & (x == jnp.floor(x))
 
 
+def _stirling_rest(x: Raw) -> Raw:
+    """What Stirling's formula leaves of `gammaln(x)`, for `x` of 10 or more."""
+    terms = 1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12
+    return functools.reduce(lambda total, term: total / (x * x) + term, terms, 0.0) / x
+
+
+def _regular_betaln(low: Raw, high: Raw) -> Raw:
+    """JAX's has six digits. The logarithms of the two large gammas would cancel, so they are subtracted as series."""
+    is_large = (high >= 10) & (low + high >= 10) & jnp.isfinite(high)
+    a, b = jnp.where(is_large, low, 1), jnp.where(is_large, high, 10)
+    series = a - (b - 0.5) * jnp.log1p(a / b) - a * jnp.log(a + b) + _stirling_rest(b) - _stirling_rest(a + b)
+    return special.gammaln(low) + jnp.where(is_large, series, special.gammaln(high) - special.gammaln(low + high))
+
+
+def exact_at_integers(gamma: Callable[[Raw], Raw], x: Raw) -> Raw:
+    """So that `int(gamma(n + 1))` is the factorial."""
+    value = gamma(x)
+    is_listed = (x >= 1) & (x <= len(_FACTORIALS)) & (x == jnp.floor(x))
+    exact = jnp.asarray(_FACTORIALS, x.dtype)[jnp.where(is_listed, x - 1, 0).astype(np.int32)]
+    return value + lax.stop_gradient(jnp.where(is_listed, exact - value, 0))
+
+
 def _betaln(a: Raw, b: Raw) -> Raw:
     low, high = jnp.minimum(a, b), jnp.maximum(a, b)
     # A pole of one argument is cancelled by that of the sum.
     cancels = _is_pole(low) & _is_pole(a + b) & (high > 0)
-    value = special.betaln(jnp.where(cancels, 1 - a - b, low), high)
+    value = _regular_betaln(jnp.where(cancels, 1 - a - b, low), high)
     at_pole = jnp.where(_is_pole(a) | _is_pole(b), np.inf, jnp.where(_is_pole(a + b), -np.inf, value))
     return jnp.where(cancels, value, at_pole)
 
@@ -41,19 +68,28 @@ _MENDED: dict[str, Callable[..., Raw]] = {
     "digamma": lambda x: jnp.where(x == 0, -jnp.copysign(np.inf, x), special.digamma(x)),
     "erfcinv": lambda x: -special.ndtri(x / 2) / 2**0.5,
     "expi": lambda x: jnp.where(x == 0, -np.inf, special.expi(x)),
+    "gamma": functools.partial(exact_at_integers, special.gamma),
     "gammainc": lambda a, x: jnp.where((a == 0) & (x > 0), 1, special.gammainc(a, x)),
     "gammaincc": lambda a, x: jnp.where((a == 0) & (x > 0), 0, special.gammaincc(a, x)),
     "log_expit": lambda x: -jnp.logaddexp(0, -x),
 }
 _AS_IN_JAX = """
-    betainc entr erf erfc erfinv exp1 expit gamma gammaln gammasgn i0 i0e i1 i1e kl_div log_ndtr logit ndtr ndtri
+    betainc entr erf erfc erfinv exp1 expit gammaln gammasgn i0 i0e i1 i1e kl_div log_ndtr logit ndtr ndtri
     rel_entr spence xlog1py xlogy
 """
+# These compile to a few operations, which fuse and run on vectors.
+_COMPILED = "digamma entr erf erfc erfinv expit gammaln gammasgn kl_div log_expit ndtr rel_entr xlog1py xlogy"
 NAMES = sorted([*_MENDED, *_AS_IN_JAX.split()])
 
 
 @functools.cache
 def kernels() -> dict[np.ufunc, Callable[..., Raw]]:
-    """SciPy is optional, so this waits until the user has imported it."""
-    scipy = sys.modules["scipy.special"]
-    return {getattr(scipy, name): _MENDED.get(name) or getattr(special, name) for name in NAMES}
+    """Importing SciPy takes time, so this waits until it is needed."""
+    scipy = importlib.import_module("scipy.special")
+    twins = {getattr(scipy, name): _MENDED.get(name) or getattr(special, name) for name in NAMES}
+    compiled = {getattr(scipy, name) for name in _COMPILED.split()}
+    return {ufunc: twin if ufunc in compiled else real_calls.ufunc_kernel(ufunc, twin) for ufunc, twin in twins.items()}
+
+
+def gamma(x: Raw) -> Raw:
+    return kernels()[importlib.import_module("scipy.special").gamma](x)

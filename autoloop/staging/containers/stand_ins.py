@@ -6,8 +6,7 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NoReturn
 
-from autoloop.staging.templates.capacity import ListFull
-from autoloop.tracing import failures, places
+from autoloop.tracing import guesses, places
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA
 from autoloop.tracing.signals import NeedsConstant, Restart, need_constant
@@ -17,7 +16,7 @@ def make(real: Callable[[], Any], stand_in: Callable[[], Any]) -> Any:
     """A new set or dict. It is real, unless an earlier attempt showed that those made here take data as keys."""
     trace = current()
     site = tuple((id(frame.f_code), frame.f_lasti) for frame in places.frames() if places.is_user_code(frame.f_code))
-    if site in trace.decisions.stand_ins or site in trace.decisions.capacities:
+    if site in trace.decisions.stand_ins or guesses.is_disproved(site):
         return stand_in()
     with _or_stand_in(site):
         made = real()
@@ -39,10 +38,9 @@ def require(container: Any, use: str) -> NoReturn:
 def start_over_when(lacks_key: Any, mapping: dict[Any, Any]) -> bool:
     """Have a run that finds a new key for `mapping` start over with a stand-in. False if it cannot."""
     trace = current()
-    if id(mapping) not in trace.sites or not trace.direct or trace.callback_depth:
+    if id(mapping) not in trace.sites or not guesses.can_start_over():
         return False
-    site = trace.sites[id(mapping)][1]
-    failures.record(lacks_key, lambda: ListFull(site, 0))
+    guesses.start_over_when(lacks_key, trace.sites[id(mapping)][1])
     return True
 
 

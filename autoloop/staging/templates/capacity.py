@@ -20,13 +20,6 @@ _RESERVED_BYTES = 2**24
 """A list that may need more than this starts small, if the call can start over."""
 
 
-class ListFull(Exception):
-    """A list outgrew the capacity that was guessed for it. The call starts over with more."""
-
-    def __init__(self, limit: Hashable, capacity: int) -> None:
-        self.limit, self.capacity = limit, capacity
-
-
 def room_for(
     loop: Loop, trips: Int | None, control: Origins, base: int, growth: int, item: Template
 ) -> tuple[int, Hashable]:

@@ -12,7 +12,6 @@ import numpy as np
 from jax import lax
 
 from autoloop.operators import NO_VALUE
-from autoloop.staging.templates.capacity import ListFull as ListFull
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.describing import IsOld, outline
 from autoloop.staging.templates.leaves import SELECTOR, avals_of, blank_columns, blanks, variant_avals
@@ -21,6 +20,7 @@ from autoloop.staging.templates.unpacking import Unpacker
 from autoloop.staging.templates.variants import Listing, Number, Record, Run, Template, Tensor, Variant, constants_in
 from autoloop.tracing import failures
 from autoloop.tracing.context import Block, current
+from autoloop.tracing.guesses import ListFull
 from autoloop.tracing.origins import Origins
 from autoloop.values import integers, operands
 from autoloop.values import raw as raws

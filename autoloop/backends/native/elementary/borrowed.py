@@ -27,13 +27,13 @@ class _Ufunc(ctypes.Structure):
     )
 
 
-def inner_loop(ufunc: np.ufunc, code: str) -> tuple[str, str]:
-    """The symbol of the ufunc's C loop for the type with this character, and the last argument that it takes."""
+def inner_loop(ufunc: np.ufunc, types: str) -> tuple[str, str]:
+    """The symbol of the ufunc's C loop for one of its `types`, and the last argument that it takes."""
     fields = _Ufunc.from_address(id(ufunc) + object.__basicsize__)
-    index = ufunc.types.index(f"{code * ufunc.nin}->{code}")
+    index = ufunc.types.index(types)
     if (fields.counts[2], fields.ntypes) != (ufunc.nargs, ufunc.ntypes) or not fields.functions[index]:
         raise RuntimeError(f"Cannot find the C loop of np.{ufunc.__name__} in NumPy {np.__version__}.")
-    name = f"autoloop.numpy.{ufunc.__name__}.{code}.loop"
+    name = f"autoloop.numpy.{ufunc.__name__}.{id(ufunc)}.{index}.loop"
     machine.provide(name, fields.functions[index])
     return f"@{name}", f"ptr inttoptr (i64 {(fields.data[index] if fields.data else None) or 0} to ptr)"
 
@@ -48,7 +48,7 @@ def capsule_address(capsule: object) -> int:
 def from_numpy(ufunc: np.ufunc, kind: str) -> Function:
     """The ufunc's inner loop for complex numbers with parts of this kind, run on one element."""
     code, pair, count = "F" if kind == "float" else "D", f"{{{kind}, {kind}}}", ufunc.nargs
-    name, (loop, data) = f"autoloop.numpy.{ufunc.__name__}.{code}", inner_loop(ufunc, code)
+    name, (loop, data) = f"autoloop.numpy.{ufunc.__name__}.{code}", inner_loop(ufunc, f"{code * ufunc.nin}->{code}")
     lines = [
         f"define internal {pair} @{name}({', '.join(f'{pair} %x{i}' for i in range(ufunc.nin))}) noinline {PURE} {{",
         f"%pointers = alloca ptr, i32 {count}",

@@ -1,4 +1,4 @@
-"""Operations that native code leaves to Python: effects, long sorts, and whatever only JAX has a rule for."""
+"""Operations that native code leaves to Python: effects, library calls, long sorts, and what only JAX can do."""
 
 import ctypes
 import functools
@@ -17,7 +17,7 @@ from autoloop.ir.writer import perform
 CALL_COST = 20_000
 
 
-def _call(e: Emitter, op: Op, function: Callable[..., Sequence[Any]]) -> Sequence[Cell]:
+def call(e: Emitter, op: Op, function: Callable[..., Sequence[Any]]) -> Sequence[Cell]:
     """`function` gets views that last only for the call, and gives the outputs."""
     assert not e.loops.is_shared
     inputs = [e.memory.packed(e.cell(value)) for value in op.inputs]
@@ -51,7 +51,7 @@ def host_call(e: Emitter, op: Op) -> Sequence[Cell]:
         return []
 
     with e.text.when(e.register(when) if when.size == 1 else "true"):
-        return _call(e, op, deliver)
+        return call(e, op, deliver)
 
 
 def long_sort(e: Emitter, op: Op) -> Sequence[Cell]:
@@ -63,7 +63,7 @@ def long_sort(e: Emitter, op: Op) -> Sequence[Cell]:
         order = np.lexsort(arrays[:keys][::-1], axis)
         return [np.take_along_axis(array, order, axis) for array in arrays]
 
-    return _call(e, op, sort)
+    return call(e, op, sort)
 
 
 def fourier_transform(e: Emitter, op: Op) -> Sequence[Cell]:
@@ -74,7 +74,7 @@ def fourier_transform(e: Emitter, op: Op) -> Sequence[Cell]:
         with np.errstate(all="ignore"):
             return [transform(array, lengths, range(-len(lengths), 0))]
 
-    return _call(e, op, run)
+    return call(e, op, run)
 
 
 def by_jax(e: Emitter, op: Op) -> Sequence[Cell]:
@@ -86,4 +86,4 @@ def by_jax(e: Emitter, op: Op) -> Sequence[Cell]:
         with jax.enable_x64(True), jax.disable_jit(False), jax.default_device(jax.local_devices(backend="cpu")[0]):
             return list(map(np.asarray, compiled([np.array(array) for array in arrays])))
 
-    return _call(e, op, run)
+    return call(e, op, run)

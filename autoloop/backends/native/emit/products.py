@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autoloop.backends.native.elementary.borrowed import inner_loop
 from autoloop.backends.native.emit.cells import Cell, View
 from autoloop.backends.native.emit.emitter import Emitter
 from autoloop.backends.native.emit.reductions import reduce
+from autoloop.backends.native.emit.ufunc_loops import call_loop
 from autoloop.ir import Op
 
 MIN_MULTIPLICATIONS = 256  # In each product of a batch, for BLAS.
@@ -50,15 +50,10 @@ def _matrices(e: Emitter, cell: Cell, shape: tuple[int, int, int]) -> View:
 
 
 def _matmul(e: Emitter, left: View, right: View) -> View:
-    text, sizes = e.text, [*left.shape, right.shape[2]]
+    sizes = [*left.shape, right.shape[2]]
     result = e.memory.allocate((*left.shape[:2], right.shape[2]), left.dtype)
-    symbol, data = inner_loop(np.matmul, left.dtype.char)
-    text.definitions[f"declare void {symbol}(ptr, ptr, ptr, ptr) nounwind willreturn"] = None
     views = left, right, result
     steps = [view.place.strides[0] for view in views] + [stride for view in views for stride in view.place.strides[1:]]
-    pointers = text.array("ptr", list(map(e.elements.address, views)))
-    text.do(
-        f"call void {symbol}(ptr {pointers}, ptr {text.array('i64', sizes)}, ptr {text.array('i64', steps)}, {data})"
-    )
+    call_loop(e, np.matmul, views, sizes, steps)
     e.loops.burn(math.prod(sizes) // 4)
     return result

@@ -1,7 +1,10 @@
 """How each operation is written."""
 
+import numpy as np
+
 from autoloop.backends.host import is_host_call
-from autoloop.backends.native.emit import arrays, calls, control, indexed, products, reductions, scalars
+from autoloop.backends.library_calls import real_function
+from autoloop.backends.native.emit import arrays, calls, control, indexed, products, reductions, scalars, ufunc_loops
 from autoloop.backends.native.emit.emitter import Rule
 from autoloop.backends.native.emit.fusion import VIEWS
 from autoloop.ir import CUMULATIVE, REDUCTIONS, SCATTERS, Block, Op, walk
@@ -37,6 +40,8 @@ def native_rule(op: Op) -> Rule | None:
         return indexed.scatter if indexed.can_scatter(op) else None
     if op.name == "sort":
         return indexed.insertion_sort if indexed.is_short_sort(op) else None
+    if isinstance(real_function(op), np.ufunc):
+        return ufunc_loops.library_ufunc
     return _RULES.get(op.name) or (arrays.elementwise if scalars.can_compute(op) else None)
 
 
@@ -45,6 +50,8 @@ def rule_for(op: Op) -> Rule:
         return rule
     if op.name == "sort":
         return calls.long_sort
+    if real := real_function(op):
+        return lambda e, op: calls.call(e, op, real)
     if op.name == "opaque" and op.attrs["equation"].primitive.name == "fft":
         return calls.fourier_transform
     return calls.host_call if is_host_call(op) else calls.by_jax

@@ -1,10 +1,12 @@
 """The order of the passes for native code."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 
+from autoloop.backends.native.passes import substitution
 from autoloop.backends.native.passes.early_checks import check_early
 from autoloop.backends.native.passes.exits import leave_at_failure, split_exits
 from autoloop.backends.native.passes.matrix_products import form_matrix_products
@@ -45,6 +47,8 @@ class _Reader(Reader):
             matvec, vecmat, solve, transposed = params["const_lengths"]
             first, rest = matvec + vecmat, matvec + vecmat + solve + transposed
             return self.inline(params["jaxprs"].solve, inputs[first : first + solve] + inputs[rest:], out)
+        if name == "triangular_solve" and inputs[0].ndim == 2 and 0 < inputs[0].shape[0] <= substitution.MAX_ROWS:
+            return self.trace(out, functools.partial(substitution.solve_triangular, **params), *inputs)
         if name == "cond" and (platforms := params.get("branches_platforms")):
             chosen = next(k for k, names in enumerate(platforms) if names is None or "cpu" in names)
             return self.inline(params["branches"][chosen], inputs[1:], out)

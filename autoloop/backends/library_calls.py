@@ -1,0 +1,48 @@
+"""A call of a real library function as one operation. Native code runs that function, and XLA a program in its place.
+
+Only direct calls have it, so it needs no rule for derivatives or batches.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+from jax.extend.core import ClosedJaxpr, Primitive, jaxpr_as_fun
+from jax.interpreters import mlir
+
+from autoloop.ir import Op
+
+Function = Callable[..., Sequence[Any]]
+
+library_p = Primitive("library_call")
+library_p.multiple_results = True
+
+
+@dataclass(frozen=True)
+class _Real:
+    """JAX refers weakly to a parameter that can be called, which a ufunc does not allow."""
+
+    function: Function
+
+
+def library_call(real: Function, portable: Function, *operands: Any) -> list[jax.Array]:
+    """What `real` gives for the operands. It must not raise, and `portable` must give the same types with JAX.
+
+    A ufunc is called through its C loop, for operands of one dtype whose outer shapes are equal.
+    """
+    return library_p.bind(*operands, real=_Real(real), portable=jax.make_jaxpr(portable)(*operands))
+
+
+def real_function(op: Op) -> Function | None:
+    is_call = op.name == "opaque" and op.attrs["equation"].primitive is library_p
+    return op.attrs["equation"].params["real"].function if is_call else None
+
+
+def _run_portable(*operands: Any, real: _Real, portable: ClosedJaxpr) -> list[Any]:
+    return jaxpr_as_fun(portable)(*operands)
+
+
+library_p.def_impl(_run_portable)
+library_p.def_abstract_eval(lambda *avals, real, portable: portable.out_avals)
+mlir.register_lowering(library_p, mlir.lower_fun(_run_portable))

@@ -1,0 +1,101 @@
+"""Linear algebra written with JAX, where JAX's function of the same name means something else than the real one."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import jax.scipy.linalg
+import numpy as np
+
+from autoloop.values.raw import Raw
+
+_MOST_SQUARINGS = 64  # JAX's 16 give NaN from a norm of 7e5 on.
+
+
+def _cholesky(a: Raw, *, upper: bool = False) -> Raw:
+    """JAX would read the lower triangle for either factor."""
+    lower = jnp.linalg.cholesky(a.conj().mT if upper else a, symmetrize_input=False)
+    return lower.conj().mT if upper else lower
+
+
+def _scipy_eigh(a: Raw, *, lower: bool = True, eigvals_only: bool = False, check_finite: bool = True) -> Any:
+    values, vectors = jnp.linalg.eigh(a, "L" if lower else "U", symmetrize_input=False)
+    return values if eigvals_only else (values, vectors)
+
+
+@jax.custom_jvp
+def _det(a: Raw) -> Raw:
+    """JAX expands a matrix of up to three rows by cofactors, which cancel."""
+    lu, pivots = jax.scipy.linalg.lu_factor(a)
+    swaps = jnp.sum(pivots != jnp.arange(pivots.shape[-1]), -1)
+    return jnp.prod(jnp.diagonal(lu, 0, -2, -1), -1) * (1 - 2 * (swaps % 2)).astype(a.dtype)
+
+
+_det.defjvp(lambda primals, tangents: (_det(*primals), jax.jvp(jnp.linalg.det, primals, tangents)[1]))
+
+
+def _singular_values(a: Raw, hermitian: bool) -> Raw:
+    return abs(jnp.linalg.eigvalsh(a, symmetrize_input=False)) if hermitian else jnp.linalg.svdvals(a)
+
+
+def _matrix_rank(A: Raw, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Raw:
+    """JAX takes `rtol` as an absolute bound."""
+    if tol is not None and rtol is not None:
+        raise ValueError("`tol` and `rtol` can't be both set.")
+    if A.ndim < 2:
+        return jnp.any(A != 0).astype(int)
+    values = _singular_values(A, hermitian)
+    if tol is None:
+        tol = values.max(-1, initial=0) * (max(A.shape[-2:]) * np.finfo(values.dtype).eps if rtol is None else rtol)
+    return jnp.sum(values > jnp.asarray(tol)[..., None], -1)
+
+
+_UNSET: Any = object()
+
+
+def _pinv(a: Raw, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNSET) -> Raw:
+    """JAX's default cut-off is ten times the size times the precision."""
+    if rcond is None:
+        rcond = 1e-15 if rtol is _UNSET else max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol
+    return jnp.linalg.pinv(_mirrored(a, True, jnp.conj) if hermitian else a, rtol=rcond, hermitian=hermitian)
+
+
+def _mirrored(a: Raw, lower: bool, image: Callable[[Raw], Raw]) -> Raw:
+    """The whole matrix that one triangle stands for."""
+    return jnp.where(np.tri(a.shape[-1], dtype=bool) if lower else np.tri(a.shape[-1], dtype=bool).T, a, image(a.mT))
+
+
+def _scipy_solve(
+    a: Raw,
+    b: Raw,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    assume_a: str | None = None,
+) -> Raw:
+    """JAX reads both triangles of a matrix that is said to be symmetric."""
+    if assume_a in ("sym", "symmetric", "her", "hermitian"):
+        a, assume_a = _mirrored(a, lower, jnp.conj if assume_a.startswith("her") else jnp.asarray), None
+    return jax.scipy.linalg.solve(a, b, lower, assume_a=assume_a or "gen")
+
+
+def _expm(A: Raw) -> Raw:
+    return jax.scipy.linalg.expm(A, max_squarings=_MOST_SQUARINGS)
+
+
+TWINS: dict[str, Callable[..., Any]] = {
+    "numpy.linalg.cholesky": _cholesky,
+    "numpy.linalg.det": _det,
+    "numpy.linalg.eigh": functools.partial(jnp.linalg.eigh, symmetrize_input=False),
+    "numpy.linalg.eigvalsh": functools.partial(jnp.linalg.eigvalsh, symmetrize_input=False),
+    "numpy.linalg.matrix_rank": _matrix_rank,
+    "numpy.linalg.pinv": _pinv,
+    "scipy.linalg.det": lambda a, overwrite_a=False, check_finite=True: _det(a),
+    "scipy.linalg.eigh": _scipy_eigh,
+    "scipy.linalg.expm": _expm,
+    "scipy.linalg.solve": _scipy_solve,
+}

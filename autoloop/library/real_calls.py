@@ -1,0 +1,87 @@
+"""Leaving a function to its own library at run time, which gives that library's answer and its exceptions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.core import jaxpr_as_fun
+
+from autoloop.backends.library_calls import Function, library_call
+from autoloop.errors import AutoloopError
+from autoloop.tracing import failures, places
+from autoloop.tracing.context import current
+from autoloop.values import raw as raws
+from autoloop.values.raw import Raw
+
+
+def are_possible() -> bool:
+    trace = current()
+    return trace.native and not trace.decisions.uses_jax
+
+
+def ufunc_kernel(ufunc: np.ufunc, twin: Callable[..., Raw]) -> Callable[..., Raw]:
+    """The ufunc's own loop where native code runs, and else `twin`."""
+
+    def kernel(*operands: Raw) -> Raw:
+        code, shape = operands[0].dtype.char, np.broadcast_shapes(*(each.shape for each in operands))
+        if not are_possible() or f"{''.join(each.dtype.char for each in operands)}->{code}" not in ufunc.types:
+            return twin(*operands)
+        spread = (raws.broadcast(each, shape) for each in operands)
+        return library_call(ufunc, lambda *data: [raws.cast(twin(*data), data[0].dtype)], *spread)[0]
+
+    return kernel
+
+
+def call(name: str, real: Function, portable: Function, operands: Sequence[Raw], loop: np.ufunc | None) -> list[Raw]:
+    """The arrays that `real` gives. `portable` gives them with JAX, and after them whether `real` would raise.
+
+    `loop` is a gufunc that gives the same sooner, with NaN in its first result wherever `real` would raise.
+    """
+    traced = jax.make_jaxpr(portable)(*operands)
+    twin, types = jaxpr_as_fun(traced), traced.out_avals[:-1]
+    checked = functools.partial(_checked, name, real, types, places.here())
+
+    def run(is_wanted: Any, *arrays: Any) -> list[Any]:
+        try:
+            if is_wanted:
+                return [*checked(*arrays), False]
+        except Exception:
+            pass  # `_exception` raises it again, from the operands.
+        return [*(np.nan if each.dtype.kind in "fc" else 0 for each in types), True]
+
+    # What follows a failed check is not the user's data, and a library may crash on it.
+    is_wanted = np.True_ if current().decisions.hopeful else failures.unfailed()
+
+    def through_python() -> list[Raw]:
+        return library_call(run, lambda _, *data: twin(*data), is_wanted, *operands)
+
+    if loop is None:
+        *results, failed = through_python()
+    else:
+        results = library_call(loop, lambda *data: twin(*data)[:-1], *operands)
+        failed = lax.cond(jnp.isnan(results[0]).any(), lambda: through_python()[-1], lambda: np.False_)
+    failures.check_rarely(failed, functools.partial(_exception, name, checked), operands)
+    return results
+
+
+def _checked(name: str, real: Function, types: Sequence[Any], place: places.Place | None, *arrays: Any) -> list[Any]:
+    results = list(real(*arrays))
+    for result, expected in zip(results, types, strict=True):
+        if np.shape(result) != expected.shape or (np.iscomplexobj(result) and expected.dtype.kind != "c"):
+            cause = f"With these values `{name}` gives a result of another shape or type than it usually does."
+            raise AutoloopError(cause, "Call it outside the function.", *(place[:2] if place else ()))
+    return results
+
+
+def _exception(name: str, function: Function, *arrays: Any) -> Exception:
+    try:
+        function(*map(np.array, arrays))
+    except Exception as error:
+        return error
+    return RuntimeError(f"`{name}` failed, and then succeeded on the same values.")
