@@ -13,7 +13,7 @@ import textwrap
 import warnings
 from collections import deque
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -24,6 +24,16 @@ from autoloop.jit.function import compiled_form
 _NUMBERS = (bool, int, float, complex, np.number, np.bool_)
 _TOLERANCE = {2: 1e-2, 4: 1e-4}  # By the bytes of a real part; 1e-9 for the rest.
 _cells = itertools.count()
+
+
+class Strictness(NamedTuple):
+    """Whether scalars must have the same type, and floats the same bits, NaN apart."""
+
+    types: bool = True
+    bits: bool = False
+
+
+USUAL = Strictness()
 
 
 @dataclass
@@ -38,7 +48,10 @@ class Observation:
 
 def observe(fn, args, kwargs=None) -> Observation:
     """Calls `fn` on deep copies of the arguments."""
-    args, kwargs = copy.deepcopy((args, kwargs or {}))
+    return observe_in_place(fn, *copy.deepcopy((args, kwargs or {})))
+
+
+def observe_in_place(fn, args, kwargs) -> Observation:
     value, error, printed = None, None, io.StringIO()
     with contextlib.redirect_stdout(printed), warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
@@ -50,58 +63,62 @@ def observe(fn, args, kwargs=None) -> Observation:
     return Observation(value, error, (args, kwargs), printed.getvalue())
 
 
-def difference(expected, actual, where="the result", exact_types=False) -> str | None:
-    """How two values differ, or `None`.
-
-    A scalar has one type on all paths of compiled code, so the types of scalars count only with `exact_types`.
-    """
+def difference(expected, actual, where="the result", strictness=USUAL) -> str | None:
+    """How two values differ, or `None`."""
     mismatch = f"{where}: expected {expected!r}, got {actual!r}"
     if isinstance(expected, _NUMBERS):
-        if not isinstance(actual, _NUMBERS) or (exact_types and type(expected) is not type(actual)):
+        if not isinstance(actual, _NUMBERS) or (strictness.types and type(expected) is not type(actual)):
             return f"{mismatch} ({type(expected).__name__} against {type(actual).__name__})"
-        return None if _close(expected, actual) else mismatch
+        return None if _close(expected, actual, strictness) else mismatch
     if isinstance(expected, jax.Array) and isinstance(actual, jax.Array):
         expected, actual = np.asarray(expected), np.asarray(actual)
-    if type(expected) is not type(actual):
+    if _name_of_type(expected) != _name_of_type(actual):
         return f"{mismatch} ({type(expected).__name__} against {type(actual).__name__})"
     if isinstance(expected, np.ndarray):
         alike = (expected.shape, expected.dtype) == (actual.shape, actual.dtype)
-        return None if alike and _close(expected, actual) else mismatch
+        return None if alike and _close(expected, actual, strictness) else mismatch
     if isinstance(expected, (list, tuple, deque)):
         if len(expected) != len(actual):
             return mismatch
         pairs = zip(itertools.count(), expected, actual)
     elif isinstance(expected, dict):
-        if list(expected) != list(actual):
+        if difference(list(expected), list(actual), where, strictness):
             return mismatch
-        pairs = ((key, expected[key], actual[key]) for key in expected)
+        pairs = zip(expected, expected.values(), actual.values())
     elif hasattr(expected, "__dict__") and not callable(expected):
-        return difference(dict(sorted(vars(expected).items())), dict(sorted(vars(actual).items())), where, exact_types)
+        return difference(dict(sorted(vars(expected).items())), dict(sorted(vars(actual).items())), where, strictness)
     else:
         return None if callable(expected) or expected == actual else mismatch
-    found = (difference(a, b, f"{where}[{key!r}]", exact_types) for key, a, b in pairs)
+    found = (difference(a, b, f"{where}[{key!r}]", strictness) for key, a, b in pairs)
     return next(filter(None, found), None)
 
 
-def _close(expected, actual) -> bool:
+def _name_of_type(value):
+    """Two cells that define the same class give two classes."""
+    return type(value).__module__, type(value).__qualname__
+
+
+def _close(expected, actual, strictness) -> bool:
     a, b = np.asarray(expected), np.asarray(actual)
     inexact = [each.real.dtype.itemsize for each in (a, b) if each.dtype.kind in "fc"]
     if not inexact:
         return a.tolist() == b.tolist()
+    if strictness.bits and a.dtype == b.dtype and a.dtype.kind == "f":
+        return bool(np.all(((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b))))
     tolerance = _TOLERANCE.get(min(inexact), 1e-9)
     return bool(np.allclose(a.astype(complex), b.astype(complex), tolerance, tolerance * 1e-3, equal_nan=True))
 
 
-def disagreement(expected: Observation, actual: Observation, before, exact_types=False) -> str | None:
+def disagreement(expected: Observation, actual: Observation, before, strictness=USUAL) -> str | None:
     """How a compiled call broke the contract, or `None`. `before` is `(args, kwargs)` as they were passed."""
     if type(expected.error) is not type(actual.error):
         return f"expected {expected.error or expected.value!r}, got {actual.error or actual.value!r}"
     if expected.printed != actual.printed:
         return f"printed {actual.printed!r} instead of {expected.printed!r}"
-    changed = difference(expected.arguments, actual.arguments, "the arguments", exact_types)
+    changed = difference(expected.arguments, actual.arguments, "the arguments", strictness)
     if expected.error is not None:
         return changed and difference(before, actual.arguments) and changed  # A call that raises may change nothing.
-    return difference(expected.value, actual.value, exact_types=exact_types) or changed
+    return difference(expected.value, actual.value, strictness=strictness) or changed
 
 
 def assert_same(fn, *args, **kwargs):
@@ -132,8 +149,12 @@ def assert_staged(fn, *args, **kwargs) -> None:
 
 def define(source: str, name: str = "f", **namespace):
     """Runs source text as a notebook runs a cell, and returns the function `name`."""
-    source, file = textwrap.dedent(source), f"<oracle cell {next(_cells)}>"
-    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
-    namespace = {"np": np, "__name__": "cell", **namespace}
-    exec(compile(source, file, "exec"), namespace)
+    namespace = {"np": np, "__name__": __name__, **namespace}
+    run_cell(textwrap.dedent(source), namespace)
     return namespace[name]
+
+
+def run_cell(source: str, namespace: dict) -> None:
+    file = f"<oracle cell {next(_cells)}>"
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    exec(compile(source, file, "exec"), namespace)

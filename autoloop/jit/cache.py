@@ -87,11 +87,11 @@ class Cache:
                 del table[next(iter(table))]  # type: ignore[attr-defined]
         self.compiles += 1
         if self.compiles >= _MANY_COMPILES:
-            self._warn(
+            self.warn(
                 "recompiles", f"`{self.name}` has been compiled {self.compiles} times, and keeps recompiling: {cause}."
             )
         if program.narrowed:
-            self._warn(
+            self.warn(
                 "narrowed",
                 f"`{self.name}` runs in 32 bits, as JAX is set to, where NumPy would use 64. "
                 'Set `jax.config.update("jax_enable_x64", True)` for NumPy\'s precision.',
@@ -111,7 +111,7 @@ class Cache:
                 )
         return f"`{name}` keeps changing; pass it in as an argument" if name else "a list keeps outgrowing its room"
 
-    def _warn(self, topic: str, message: str) -> None:
+    def warn(self, topic: str, message: str) -> None:
         if topic not in self.warned:
             self.warned.add(topic)
             file, line = self.place[:2] if self.place else ("<unknown>", 0)

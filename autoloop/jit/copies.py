@@ -56,9 +56,10 @@ class Copier:
         self.roots_with_constants: set[Hashable] = set()
         self.classes: list[type] = []
         self.narrowed = False
+        self._functions: dict[int, types.FunctionType] = {}
         self._made: list[Any] = []
         self._root: Hashable = None
-        self._leaf_count = self._first_leaf = 0
+        self._leaf_count = self._first_leaf = self._function_count = 0
         with take_current_trace() as top:
             self._top = top
 
@@ -143,8 +144,18 @@ class Copier:
             return self._keep(list(map(cls, column)))
         return self._keep(lists.of_numbers(column, count, _kind_of_class(cls), origins))
 
-    def _set(self, name: str, members: tuple[Pin, ...]) -> set[Any]:
-        return self._keep(self.walk.originals[len(self._made)].copy())
+    def _set(self, name: str, members: tuple[Spec, ...]) -> set[Any]:
+        position = self._reserve(made := set[Any]())
+        if all(spec[0] == "same" for spec in members):
+            return self._keep(self.walk.originals[position].copy(), position)  # A copy keeps the order.
+        made.update(self._all(members, [f"a member of {name}"] * len(members)))
+        return self._keep(made, position)
+
+    def _mapping(self, name: str, shape: Shape, keys: tuple[Spec, ...], specs: tuple[Spec, ...]) -> Any:
+        position = self._reserve(made := shape.empty())
+        copied = self._all(keys, [f"a key of {name}"] * len(keys))
+        names = (f"{name}[{key!r}]" if objects.is_plain_key(key) else f"{name}[...]" for key in copied)
+        return self._keep(shape._replace(keys=tuple(copied)).fill(made, self._all(specs, names)), position)
 
     def _opaque(self, name: str, cls: type) -> Opaque:
         return self._keep(Opaque(cls))
@@ -170,10 +181,16 @@ class Copier:
         return self._keep(made, position)
 
     def _function(self, name: str, shape: Shape, specs: tuple[Spec, ...]) -> Any:
-        (code, real, title), (closure, *defaults) = shape.extra, specs
+        original, self._function_count = self.walk.functions[self._function_count], self._function_count + 1
+        (code, real, title), (closure, attributes, *defaults) = shape.extra, specs
         cells = tuple(self._all(closure[2], code.value.co_freevars))
+        own = self._build(attributes, name)
         fields = [cells, *(self._build(spec, name) for spec in defaults)]
-        return shape._replace(extra=(code, Pin(self._namespace(real.value)), title)).build(fields)
+        made = shape._replace(extra=(code, Pin(self._namespace(real.value)), title)).build(fields)
+        if own is not None:
+            made.__dict__ = own
+        # A function that is met twice is one object, as `is` and a dict with it as a key can tell.
+        return self._functions.setdefault(id(original), made)
 
 
 def _kind_of_class(cls: type) -> Kind:

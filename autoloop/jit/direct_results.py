@@ -169,12 +169,13 @@ class DirectResults(Results):
             key: self.entries(now[key]) if isinstance(target, objects.SEQUENCES) else self.plan(now.get(key, UNBOUND))
             for key in keys
         }
+        real_keys = self.keys(tuple(plans))
         real = target.real if isinstance(target, Namespace) else None
         order = self.key_order(target) if type(target) in objects.DICTS else None
 
         def change(run: Run) -> None:
             original = run.originals[position] if real is None else real
-            objects.update(original, {key: plan(run) for key, plan in plans.items()})
+            objects.update(original, {key: plan(run) for key, plan in zip(real_keys(run), plans.values())})
             if order:
                 objects.put_in_order(original, order(run))
 

@@ -17,7 +17,7 @@ from jax.extend.core import get_opaque_trace_state
 from autoloop import backends, library, operators, passes, source
 from autoloop.backends import Backend
 from autoloop.environment import is_set_test
-from autoloop.jit import eager
+from autoloop.jit import eager, error_state
 from autoloop.jit.cache import Cache
 from autoloop.jit.inputs import Spec, TooDeep, Walk
 from autoloop.jit.options import Dialect, Options, positional_names, static_keys
@@ -90,6 +90,9 @@ class Compiled(Generic[P, R]):
         key, runner, walk = self._find(args, kwargs, direct)
         if not direct:
             return runner.run_transformed(walk)
+        if error_state.traps_errors() and runner.program.is_plain_numpy:
+            self._cache.warn("errstate", error_state.WARNING.format(self._cache.name))
+            return self._function(*args, **kwargs)
         try:
             return runner.run(walk, None) if runner.program.hopeful else self._run(key, runner, walk, args, kwargs)
         except HopeFailed:

@@ -41,12 +41,13 @@ class TooDeep(Exception):
 class Walk:
     """`leaves` become the program's inputs. `originals` are the objects that have an identity to keep."""
 
-    __slots__ = ("has_jax", "leaves", "originals", "positions")
+    __slots__ = ("functions", "has_jax", "leaves", "originals", "positions")
 
     def __init__(self) -> None:
         self.leaves: list[Any] = []
         self.originals: list[Any] = []
         self.positions: dict[int, int] = {}
+        self.functions: tuple[Any, ...] = ()
         self.has_jax = False
 
     def size(self) -> int:
@@ -55,6 +56,7 @@ class Walk:
     def copy(self) -> Walk:
         twin = Walk()
         twin.leaves, twin.originals, twin.positions = self.leaves.copy(), self.originals.copy(), self.positions.copy()
+        twin.functions = self.functions
         return twin
 
     def spec(self, value: Any, static: bool = False, depth: int = 0) -> Spec:
@@ -74,7 +76,7 @@ class Walk:
             return "number", cls, cls is int and -SMALL_INT <= value <= SMALL_INT
         if id(value) in self.positions:
             return "again", self.positions[id(value)]
-        if cls is dict and depth <= limits.INPUT_DEPTH:
+        if cls is dict and depth <= limits.INPUT_DEPTH and _are_words(value):
             self._keep(value)
             return "dict", tuple(value), tuple(self.specs(value.values(), static, depth + 1))
         if isinstance(value, (jax.Array, jax.ShapeDtypeStruct)):
@@ -136,7 +138,11 @@ class Walk:
             return "same", Pin(value)
         if cls is set:
             self._keep(value)
-            return "set", tuple(map(Pin, value))
+            return "set", self._keys(value, depth)
+        if cls in objects.DICTS:
+            self._keep(value)
+            shape = objects.Shape(cls, (), getattr(value, "default_factory", None))
+            return "mapping", shape, self._keys(value, depth), tuple(self.specs(value.values(), static, depth))
         if (
             not isinstance(value, (tuple, dict, list))
             and jax.tree_util.is_tree_node(cls)
@@ -153,19 +159,31 @@ class Walk:
         if shape.is_mutable:
             self._keep(value)
         if cls is types.FunctionType:
-            # Defaults are constants of the function.
-            return (
-                "function",
-                shape,
-                (self.spec(fields[0], static, depth), *(self.spec(each, True, depth) for each in fields[1:])),
-            )
+            return self._function(value, shape, fields, static, depth)
         return "object", shape, tuple(self.specs(fields, static, depth))
+
+    def _keys(self, keys: Iterable[Any], depth: int) -> tuple[Spec, ...]:
+        """What a key's hash depends on is a constant."""
+        return tuple(self.spec(key, type(key).__hash__ is not object.__hash__, depth) for key in keys)
+
+    def _function(self, function: Any, shape: objects.Shape, fields: list[Any], static: bool, depth: int) -> Spec:
+        """Defaults are constants of the function, and so are its attributes."""
+        self.functions += (function,)
+        closure, *defaults = fields
+        attributes = vars(function) if vars(function).keys() - {"__wrapped__"} else None
+        constants = (self.spec(each, True, depth) for each in (attributes, *defaults))
+        return "function", shape, (self.spec(closure, static, depth), *constants)
 
     def _pytree(self, value: Any, static: bool, depth: int) -> Spec:
         """Its class says which attributes are constants."""
         self._keep(value)
         children, structure = jax.tree.flatten(value, is_leaf=lambda node: node is not value)
         return "pytree", structure, tuple(self.specs(children, static, depth))
+
+
+def _are_words(keys: Iterable[Any]) -> bool:
+    """Other keys may be equal without being alike, as 1 and 1.0 are, or have a state."""
+    return {str}.issuperset(map(type, keys))
 
 
 def _as_column(entries: list[Any]) -> np.ndarray | None:

@@ -10,6 +10,7 @@ import jax
 from autoloop import passes
 from autoloop.jit.function import compiled_form
 from autoloop.jit.native_running import NativeRunner
+from autoloop.source import PROGRAM_FRAMES, room_for_frames
 from autoloop.tracing.context import Note, Reason
 from autoloop.transforms import lowering
 
@@ -25,6 +26,7 @@ class Inspection(NamedTuple):
     """Why a call on NumPy values is left to XLA, if it is."""
 
 
+@room_for_frames(PROGRAM_FRAMES)
 def inspect_call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inspection:
     """Traces the call, and runs nothing."""
     _, runner, _ = compiled_form(function)._find(args, kwargs, True)

@@ -31,9 +31,16 @@ class Outside:
     """
 
     def __init__(
-        self, walk: Walk, static: frozenset[Hashable], tracer_kind: Kind, *, assumed_numpy: bool, has_operators: bool
+        self,
+        walk: Walk,
+        static: frozenset[Hashable],
+        tracer_kind: Kind,
+        *,
+        assumed_numpy: bool,
+        has_operators: bool,
+        callers_x64: bool,
     ) -> None:
-        self.walk, self.assumed_numpy = walk, assumed_numpy
+        self.walk, self.assumed_numpy, self.callers_x64 = walk, assumed_numpy, callers_x64
         self.roots: list[roots.Root] = []
         self.copier = Copier(walk, tracer_kind, static, self.namespace)
         self.unconverted = Unconverted(self.roots, has_operators)
@@ -42,6 +49,7 @@ class Outside:
         self.token: Any = None
         self._namespaces: dict[int, Namespace] = {}
         self._read: dict[Hashable, Any] = {}
+        self._classes: set[type] = set()
 
     def forbid_repeating(self) -> None:
         """The program has effects, so it cannot be a hopeful one."""
@@ -58,8 +66,16 @@ class Outside:
     def copy_all(self, described: Iterable[tuple[Spec, Hashable, str]]) -> list[Any]:
         made = [self.copier.copy(*each) for each in described]
         while self.copier.classes:
-            self.unconverted.watch_class(self.copier.classes.pop())
+            self.watch_members(cls := self.copier.classes.pop())
+            self.unconverted.watch_class(cls)
         return made
+
+    def watch_members(self, cls: type) -> None:
+        """What a class lacks decides a trace too."""
+        for base in cls.__mro__:
+            if base not in self._classes and objects.package_of_class(base) is None:
+                self._classes.add(base)
+                self.roots.append(roots.of_class(base))
 
     def read(self, key: Hashable, name: str, get: Callable[[Walk], Any]) -> Any:
         """The stand-in for what `get` gives. Numbers in it are constants, unless the function assigns to them."""
@@ -69,6 +85,8 @@ class Outside:
             made = self._read[key] = self.copy_all([(root.spec, key, name)])[0]
             if root.spec[0] == "function":
                 self.functions[id(made)] = get(self.walk)
+                if root.value is self.functions[id(made)]:
+                    self.roots.append(roots.of_function(root.value))
             if root.spec[0] != "same":
                 self._share(made)
         return self._read[key]

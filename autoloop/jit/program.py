@@ -9,18 +9,20 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from autoloop import library, operators, passes
 from autoloop.backends import Backend
 from autoloop.errors import AutoloopError
+from autoloop.jit import error_state
 from autoloop.jit.copies import input_p
 from autoloop.jit.direct_results import DirectResults
 from autoloop.jit.inputs import Spec, Walk
 from autoloop.jit.outside import Outside
 from autoloop.jit.roots import Root
 from autoloop.jit.transformed_results import TransformedResults
-from autoloop.source import room_for_frames
+from autoloop.source import PROGRAM_FRAMES, room_for_frames
 from autoloop.staging.control import blocks
 from autoloop.staging.templates.export import Plan, Run
 from autoloop.tracing import failures
@@ -31,9 +33,6 @@ from autoloop.tracing.places import Place
 from autoloop.tracing.signals import NeedsConstant, Refusal, Signal
 from autoloop.values import raw as raws
 from autoloop.values.traced import Kind
-
-_FRAMES = 20_000
-"""Each level of the user's nesting takes dozens of frames of ours and JAX's."""
 
 
 class Request(NamedTuple):
@@ -81,7 +80,7 @@ def trace_program(request: Request, decisions: Decisions) -> Program:
     while True:
         attempt = _Attempt(request, decisions, has_operators)
         try:
-            with room_for_frames(_FRAMES):
+            with room_for_frames(PROGRAM_FRAMES):
                 return attempt.run()
         except Signal:
             signal, has_operators = attempt.trace.signal, attempt.outside.unconverted.has_operators
@@ -136,6 +135,7 @@ class _Attempt:
         self.request, self.decisions, self.has_operators = request, decisions, has_operators
         native = request.direct and request.backend == "native"
         self.trace = Trace(decisions, checks=request.checks, direct=request.direct, native=native)
+        self.callers_x64 = is_x64()
         self.wide = is_x64() or (request.direct and not decisions.uses_jax)
         self.assumed_numpy = self.wide != is_x64() or not (request.direct or request.dialect)
         self.result: Plan | None = None
@@ -144,7 +144,12 @@ class _Attempt:
     def run(self) -> Program:
         tokens = active.set(self.trace), operators.backend.set(library.OPERATORS)
         try:
-            with jax.enable_x64(self.wide), jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+            with (
+                jax.enable_x64(self.wide),
+                jax.numpy_dtype_promotion("standard"),
+                jax.numpy_rank_promotion("allow"),
+                np.errstate(**error_state.untrapped()),
+            ):
                 return self._program(jax.make_jaxpr(self._trace_border)())
         finally:
             active.reset(tokens[0])
@@ -158,6 +163,7 @@ class _Attempt:
             _tracer_kind(request, self.decisions),
             assumed_numpy=self.assumed_numpy,
             has_operators=self.has_operators,
+            callers_x64=self.callers_x64,
         )
         live, value = blocks.guarded(self._call)
         self.results = (DirectResults if request.direct else TransformedResults)(self.outside)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from autoloop.jit.inputs import Spec, Walk, fingerprint
+from autoloop.staging.state.objects import Pin
 
 _NOTHING = object()
 
@@ -27,6 +29,30 @@ def described(name: str, get: Callable[[Walk], Any], walk: Walk, *, static: bool
     spec = walk.spec(value, static)
     is_settled = size == walk.size() and not _refers_back(spec)
     return Root(name, get, spec, static, value if is_settled else _NOTHING)
+
+
+def unchanged(name: str, test: Callable[[], bool]) -> Root:
+    """A root that holds no value, only a test which must go on being true."""
+    return Root(name, lambda walk: test(), ("same", Pin(True)), True, True)
+
+
+def of_function(function: Any) -> Root:
+    """Its parts can be replaced while it stays the same object, as they are when a notebook reloads a module."""
+    code, defaults, keywords = function.__code__, function.__defaults__, function.__kwdefaults__
+    return unchanged(
+        function.__name__,
+        lambda: function.__code__ is code and function.__defaults__ is defaults and function.__kwdefaults__ is keywords,
+    )
+
+
+def of_class(cls: type) -> Root:
+    """It has the same attributes, and the same methods and properties among them."""
+    members = vars(cls)
+    names, code = set(members), {name: each for name, each in members.items() if hasattr(type(each), "__get__")}
+    keys, values = list(code), list(code.values())
+    return unchanged(
+        cls.__name__, lambda: members.keys() == names and all(map(operator.is_, map(members.get, keys), values))
+    )
 
 
 def _refers_back(spec: Spec) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from autoloop.library import arithmetic, calls
 from autoloop.library.arrays import products, selection
-from autoloop.library.numbers import math_module
+from autoloop.library.numbers import by_type, math_module
 from autoloop.library.python import (
     algorithms,
     attributes,
@@ -80,5 +80,6 @@ Traced.rules = SimpleNamespace(
     set_item=items.set_item,
     iterate=statements.iterate,
     for_each=branches.for_each,
+    by_type=by_type.each,
     rows_as_arrays=lists.as_arrays,
 )

@@ -12,7 +12,7 @@ import numpy as np
 
 from autoloop.library import border
 from autoloop.library.arrays import ufuncs
-from autoloop.library.numbers import elementwise, python_numbers
+from autoloop.library.numbers import by_type, elementwise, python_numbers
 from autoloop.library.numbers.python_numbers import python_operator
 from autoloop.library.python import text
 from autoloop.staging.control import branches
@@ -24,6 +24,7 @@ from autoloop.tracing.signals import refuse
 from autoloop.values import operands, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, adopt, result
+from autoloop.values.mixed import Mixed
 from autoloop.values.scalar import Scalar, is_number, kind_of
 from autoloop.values.traced import Kind, Traced, origins_of
 from autoloop.values.windows import Padded
@@ -43,6 +44,8 @@ def operate(name: str, *values: Any) -> Any:
     kind = max(map(kind_of, values))
     if kind > Kind.NUMPY:
         return _as_jax(name, values, kind)
+    if by_type.has_mixed(values):
+        return by_type.apply(ufuncs.OPERATORS[name], python_operator(name), values, is_operator=True)
     if kind is Kind.PYTHON:
         return python_numbers.unary(name, *values) if len(values) == 1 else python_numbers.binary(name, *values)
     if name == "pow" and isinstance(values[0], Array) and type(values[1]) is int and values[1] == 2:
@@ -118,6 +121,9 @@ def operate_in_place(name: str, target: Any, operand: Any) -> Any:
         return branches.for_each(operand, lambda each: in_place(target, each))
     if not isinstance(target, Array) or Kind.JAX in (target.kind, kind_of(operand)):
         return operate(name, target, operand)
+    if target.kind is Kind.NUMPY and isinstance(operand, Mixed):
+        by_type.apply(ufuncs.OPERATORS[name], in_place, (target, operand), is_operator=True)
+        return target
     if target.kind is Kind.NUMPY:
         return ufuncs.call(ufuncs.OPERATORS[name], target, operand, out=target)
     value = operate(name, target, operand)

@@ -11,7 +11,7 @@ from typing import Any
 
 from autoloop import operators
 from autoloop.library import border, foreign
-from autoloop.library.python import attributes, comparisons, items, owned_items, user_code
+from autoloop.library.python import attributes, comparisons, items, memoised, owned_items, user_code
 from autoloop.library.table import RULES, Rule, rule_for
 from autoloop.source import JAX_PACKAGES, package_of
 from autoloop.staging.control import branches
@@ -57,7 +57,9 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if package in JAX_PACKAGES:
         current().outside.unconverted.watch_wrapped(function)
         return border.call(function, args, kwargs)
-    if cls is _CACHE_WRAPPER or getattr(function, "__code__", None) in (_CONTEXT_WRAPPER, _DISPATCH_WRAPPER):
+    if cls is _CACHE_WRAPPER:
+        return memoised.call_memoised(function, args, kwargs)
+    if getattr(function, "__code__", None) in (_CONTEXT_WRAPPER, _DISPATCH_WRAPPER):
         return _call_wrapped(function, args, kwargs)
     return foreign.call_library(function, package, args, kwargs)
 
@@ -109,8 +111,4 @@ def _call_wrapped(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     inner = function.__wrapped__
     if getattr(function, "__code__", None) is _DISPATCH_WRAPPER:
         return call(function.dispatch(call(type, args[0])), *args, **kwargs)
-    if type(function) is not _CACHE_WRAPPER:
-        return contextlib.contextmanager(user_code.prepared(inner))(*args, **kwargs)
-    if kwargs or not all(map(objects.is_value, args)):
-        return call(inner, *args, **kwargs)
-    return current().cached((id(inner), *map(objects.Pin, args)), inner, lambda: call(inner, *args))
+    return contextlib.contextmanager(user_code.prepared(inner))(*args, **kwargs)

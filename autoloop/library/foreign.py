@@ -14,7 +14,8 @@ import numpy as np
 
 from autoloop.library import known
 from autoloop.library.arrays import borrowed, creation, reductions, ufuncs
-from autoloop.library.purity import check_repeatable
+from autoloop.library.numbers import by_type
+from autoloop.library.purity import READ_SETTINGS, check_repeatable, without_drawing
 from autoloop.library.python import attributes, containers, text
 from autoloop.library.table import Rule, call, lacking, name_of, rule_for
 from autoloop.source import is_user_code
@@ -24,6 +25,7 @@ from autoloop.staging.control.steps import Lazy, require_all_keys
 from autoloop.staging.state import hidden_state, objects
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.rows import has_rows
+from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA
 from autoloop.tracing.signals import need_constant
 from autoloop.values.array import Array
@@ -45,7 +47,12 @@ def call_library(function: Any, package: str, args: Args, kwargs: Kwargs) -> Any
     if rule := _rule_of_family(function, len(args)):
         return apply_rule(function, rule, args, kwargs)
     check_repeatable(function, package, args, kwargs)
-    if package in ("numpy", "scipy"):
+    if any(function is each for each in READ_SETTINGS):
+        return current().outside.read(("setting", function), name, lambda walk: function())
+    if package == "scipy":
+        with without_drawing(function):
+            return _call_numerical(function, args, kwargs)
+    if package == "numpy":
         return _call_numerical(function, args, kwargs)
     return _call_standard(function, package, args, kwargs)
 
@@ -65,6 +72,8 @@ def _rule_of_family(function: Any, arg_count: int) -> Rule | None:
 def apply_rule(function: Any, rule: Rule, args: Args, kwargs: Kwargs) -> Any:
     if not rule.takes_choices and (split := _split_on_choice(function, args, kwargs)):
         return branches.for_each(*split)
+    if by_type.has_mixed((*args, *kwargs.values())) and _is_numerical(function):
+        return _with_each_type(function, args, kwargs)
     is_known = known.is_known((args, kwargs)) and not any(isinstance(each, Lazy) for each in args)
     if is_known and not rule.always and "out" not in kwargs:
         return known.run(function, args, kwargs)
@@ -76,6 +85,24 @@ def apply_rule(function: Any, rule: Rule, args: Args, kwargs: Kwargs) -> Any:
     if is_known:
         return known.run(function, args, kwargs)
     return lacking(function, "with these arguments")
+
+
+def _is_numerical(function: Any) -> bool:
+    module = getattr(function, "__module__", None) or ""
+    is_ufunc = any(isinstance(each, np.ufunc) for each in (function, getattr(function, "__self__", None)))
+    return is_ufunc or (module.startswith(("numpy", "scipy")) and not isinstance(function, type))
+
+
+def _with_each_type(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    values = (*args, *kwargs.values())
+
+    def action(*given: Any) -> Any:
+        return call(function, *given[: len(args)], **dict(zip(kwargs, given[len(args) :])))
+
+    is_plain = isinstance(function, np.ufunc) and not function.signature and kwargs.keys() <= {"out"}
+    if is_plain and len(args) >= function.nin and not isinstance(args[-1], tuple):
+        return by_type.apply(function, action, values, is_operator=False)
+    return by_type.of_arrays(action, values)
 
 
 def _is_missing_option(error: TypeError, function: Any, rule: Rule, args: Args, kwargs: Kwargs) -> bool:

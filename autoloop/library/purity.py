@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
-from collections.abc import Sequence
-from typing import Any
+import pickle
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -25,6 +27,13 @@ IMPURE_NAMES = frozenset({
 })  # fmt: skip
 """The exceptions within those packages."""
 
+_PURE_IN_SCIPY = frozenset({
+    "_lib", "cluster", "constants", "differentiate", "fft", "fftpack", "integrate", "interpolate", "linalg", "ndimage",
+    "odr", "optimize", "signal", "sparse", "spatial", "special", "stats",
+})  # fmt: skip
+READ_SETTINGS = (np.geterr, np.get_printoptions, np.getbufsize)
+"""These give what the caller has set, so every call asks them again."""
+
 _TAKE_A_SEED = frozenset({
     "default_rng", "Generator", "MT19937", "PCG64", "Philox", "Random", "RandomState", "SeedSequence", "SFC64",
 })  # fmt: skip
@@ -41,6 +50,23 @@ def _lacks_its_seed(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) 
     return bool(_SEEDS & signature.parameters.keys()) and all(given.get(name) is None for name in _SEEDS)
 
 
+@contextlib.contextmanager
+def without_drawing(function: Any) -> Iterator[None]:
+    """A function of SciPy's may draw from NumPy's global state without a parameter that says so."""
+    before = pickle.dumps(state := np.random.get_state())
+    yield
+    if pickle.dumps(np.random.get_state()) != before:
+        np.random.set_state(state)
+        _refuse_drawing(function)
+
+
+def _refuse_drawing(function: Any) -> NoReturn:
+    refuse(
+        f"`{name_of(function)}` draws from a random state that compiled code cannot advance.",
+        "Draw the numbers beforehand and pass them in, or use `jax.random` with a key.",
+    )
+
+
 def check_repeatable(function: Any, package: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     is_unseeded = package in ("numpy", "scipy") and _lacks_its_seed(function, args, kwargs)
     args = (*args, *kwargs.values())
@@ -50,12 +76,11 @@ def check_repeatable(function: Any, package: str, args: Sequence[Any], kwargs: d
     modules = (module, type(owner).__module__)
     is_random = package.lstrip("_") == "random" or any(each.startswith("numpy.random") for each in modules)
     is_seeded = made_here or (name in _TAKE_A_SEED and any(value is not None for value in args))
-    if name == "rvs" or (is_unseeded and not made_here) or (is_random and not is_seeded):
-        refuse(
-            f"`{name_of(function)}` draws from a random state that compiled code cannot advance.",
-            "Draw the numbers beforehand and pass them in, or use `jax.random` with a key.",
-        )
-    is_pure = package.lstrip("_") in PURE_PACKAGES and name not in IMPURE_NAMES and not module.startswith("scipy.io")
+    if name == "rvs" or (is_unseeded and not (made_here and is_random)) or (is_random and not is_seeded):
+        _refuse_drawing(function)
+    is_pure = package.lstrip("_") in PURE_PACKAGES and name not in IMPURE_NAMES
+    if package == "scipy" and (part := [*module.split("."), ""][1]):
+        is_pure &= part in _PURE_IN_SCIPY
     is_exception = isinstance(function, type) and issubclass(function, BaseException)
     if not (is_pure or is_random or made_here or is_exception):
         refuse(

@@ -1,8 +1,9 @@
 """Whether the steps of a loop touch different parts of an array that it carries, or only add to a total."""
 
+from collections import Counter
 from dataclasses import dataclass
 
-from autoloop.ir import REDUCTION_OF, Block, Op, Value, dependents, follow, walk
+from autoloop.ir import REDUCTION_OF, Block, Op, Value, dependents, follow, use_counts, walk
 from autoloop.ir.ranges import Affine, Ranges
 
 
@@ -33,6 +34,8 @@ def combiner(body: Block, old: Value, new: Value, write: Op | None = None) -> tu
 
     `new` goes to `write`, or else to the results of the body. With the identity in place of `old`, it is then `x`.
     """
+    if old.kind == "b" and write is None and _is_only_ever_set(body, old, new):
+        return "or", []
     chain, steps = {old}, []
 
     def accepts(op: Op, places: list[int]) -> bool:
@@ -54,6 +57,37 @@ def combiner(body: Block, old: Value, new: Value, write: Op | None = None) -> tu
     return (
         None if (combine == "mul" and old.kind in "fc") or (old.kind == "c" and combine != "add") else (combine, steps)
     )
+
+
+def _is_only_ever_set(body: Block, old: Value, new: Value) -> bool:
+    """Whether `new` is `old` or true, and `old` affects nothing else."""
+    uses: Counter[Value] = Counter([new])
+    seen: dict[Value, bool] = {}
+
+    def keeps(value: Value, start: Value) -> bool:
+        if value is start or value.constant:
+            return True
+        if value not in seen:
+            seen[value] = value.op is not None and _passes_on(value.op, value, start)
+        return seen[value]
+
+    def _passes_on(op: Op, value: Value, start: Value) -> bool:
+        position = op.outputs.index(value)
+        if op.name in ("for", "while"):
+            uses.update([op.inputs[position], result := op.body.results[position]])
+            tests = (use_counts(test)[test.params[position]] for test in op.blocks[:-1])
+            seen[param := op.body.params[position]] = False
+            return keeps(op.inputs[position], start) and keeps(result, param) and not any(tests)
+        if op.name == "or":
+            sources = [each for each in op.inputs if each in reached][:1]
+        else:
+            sources = op.cases if op.name == "select_n" else [branch.results[position] for branch in op.blocks]
+        uses.update(sources)
+        return op.name in ("or", "select_n", "cond") and bool(sources) and all(keeps(each, start) for each in sources)
+
+    reached, counts = dependents(body, [old]), use_counts(body)
+    is_kept = new in reached and keeps(new, old)
+    return is_kept and all(counts[value] == uses[value] for value in (old, *seen) if value in reached)
 
 
 def place(access: Op) -> tuple[list[Value], tuple[int, ...]]:

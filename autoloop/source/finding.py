@@ -92,7 +92,7 @@ def lines_of(file: str, namespace: dict[str, Any] | None = None) -> list[str]:
     try:
         return linecache.getlines(file, namespace)
     except UnicodeDecodeError:  # The zip importer takes every source to be UTF-8.
-        text = importlib.util.decode_source((namespace or {})["__loader__"].get_data(file))
+        text = importlib.util.decode_source((namespace or {})["__spec__"].loader.get_data(file))
         linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
         return linecache.getlines(file)
 

@@ -17,6 +17,9 @@ MAX_NESTING = 40
 # Levels of the syntax tree. Each `elif` of a chain and each term of a long sum is one.
 MAX_TREE_DEPTH = 1000
 
+PROGRAM_FRAMES = 20_000
+"""Room to trace or compile a program. Each level of its nesting takes dozens of frames of ours and JAX's."""
+
 _FRAMES_PER_LEVEL = 8
 _NESTS = (
     *(ast.If, ast.For, ast.While, ast.Try, ast.TryStar, ast.With, ast.Match, ast.FunctionDef, ast.ClassDef),

@@ -71,11 +71,11 @@ def _check(target: str, decorated: bool) -> int:
     status = 0
     for file in files:
         try:
-            findings = checking.check(SourceFile(file), only=name, decorated=decorated)
+            findings = checking.check(source := SourceFile(file), only=name, decorated=decorated)
         except BadTarget as error:
             status = _complain(error)
             continue
         for finding in findings:
-            print(finding)
+            print(f"{source.place(finding.line)}: {finding.message}")
             status = max(status, _FOUND)
     return status

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from autoloop.source.compiling import nested_code, walk_code
+from autoloop.tools.notebooks import Notebook
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -26,20 +27,36 @@ class BadTarget(Exception):
 class SourceFile:
     def __init__(self, path: Path) -> None:
         self.name = str(path)
+        self._notebook: Notebook | None = None
         try:
-            with tokenize.open(path) as stream, warnings.catch_warnings(action="ignore"):
-                text = stream.read()
+            with warnings.catch_warnings(action="ignore"):
+                text = self._read(path)
                 self.tree = ast.parse(text, self.name)
-                self._code = compile(text, self.name, "exec", dont_inherit=True)
+                flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if self._notebook else 0
+                self._code = compile(text, self.name, "exec", flags, dont_inherit=True)
         except OSError as error:
             raise BadTarget(f"{path}: {error.strerror}") from None
         except SyntaxError as error:
-            raise BadTarget(f"{path}:{error.lineno or 1}: not valid Python: {error.msg}") from None
+            raise BadTarget(f"{self.place(error.lineno or 1)}: not valid Python: {error.msg}") from None
         except (ValueError, RecursionError, MemoryError) as error:
-            raise BadTarget(f"{path}:1: not valid Python: {error}") from None
-        linecache.checkcache(self.name)
+            what = "a valid notebook" if path.suffix == ".ipynb" else "valid Python"
+            raise BadTarget(f"{path}:1: not {what}: {error}") from None
         self.functions = dict(_functions(self.tree))
         """Every `def`, with its name inside the classes and functions around it."""
+
+    def _read(self, path: Path) -> str:
+        """Conversion finds the same text through `linecache`."""
+        if path.suffix != ".ipynb":
+            linecache.checkcache(self.name)
+            with tokenize.open(path) as stream:
+                return stream.read()
+        self._notebook = Notebook(path)
+        text = "".join(self._notebook.lines)
+        linecache.cache[self.name] = len(text), None, self._notebook.lines, self.name
+        return text
+
+    def place(self, line: int) -> str:
+        return f"{self.name}:{self._notebook.place(line) if self._notebook else line}"
 
     def find(self, name: str) -> Function:
         for node, dotted in reversed(self.functions.items()):
@@ -113,7 +130,7 @@ def python_files(path: Path) -> list[Path]:
         return [path]
     found = [
         file
-        for file in sorted(path.rglob("*.py"))
+        for file in sorted([*path.rglob("*.py"), *path.rglob("*.ipynb")])
         if not any(part.startswith(".") or part == "site-packages" for part in file.relative_to(path).parts)
     ]
     if not found:

@@ -101,6 +101,7 @@ class Trace:
         self.failures: list[Any] = []
         self.registers: dict[Hashable, Slot] = {}
         self.handlers: list[Any] = []
+        self.conditions: list[Callable[[], Any]] = []
         self.cleanups: list[int] = []
         self.seals: dict[int, Seal] = {}
         self.disputed: dict[Slot, Place | None] = {}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +62,10 @@ def record(
 ) -> None:
     """Fail with `make(*payload)` if the bool `failed` holds and nothing failed before."""
     trace = current()
+    for condition in trace.conditions:
+        if (holds := condition()) is False:
+            return
+        failed = holds if failed is True else lax.bitwise_and(failed, holds)
     avals = [(value.shape, value.dtype) for value in payload]
     # Failures share registers, so that a loop carries few of them.
     keys = tuple((*aval, avals[:k].count(aval)) for k, aval in enumerate(avals))
@@ -77,14 +82,28 @@ def record(
 
 def check(failed: Any, origins: Origins, kind: type[Exception], message: str, *payload: Any) -> None:
     """Raise `kind` at run time where Python or NumPy would. `message` has a `{}` for each value of `payload`."""
-    refuse_if_caught(kind, lambda since: origins)
-    if current().checks:
-        record(failed, lambda *values: kind(message.format(*values)), payload)
+    if not current().conditions:
+        refuse_if_caught(kind, lambda since: origins)
+    check_rarely(failed, lambda *values: kind(message.format(*values)), payload)
+
+
+@contextlib.contextmanager
+def only_if(condition: Callable[[], Any]) -> Iterator[None]:
+    """For code without branches that is traced for one path and runs on all: what it checks holds only there."""
+    trace = current()
+    facts = dict(trace.block.facts)
+    trace.conditions.append(condition)
+    try:
+        yield
+    finally:
+        trace.conditions.pop()
+        trace.block.facts = facts
 
 
 def check_rarely(failed: Any, make: Callable[..., Exception], payload: Sequence[Any] = ()) -> None:
     """For an error that few programs expect: if a handler would catch it, only the call that meets it is refused."""
-    caught, place = tuple(handler.kinds() for handler in current().handlers), places.here()
+    caught = tuple(handler.kinds() for handler in current().handlers)
+    place = places.here() if caught else None
 
     def uncaught(*values: Any) -> Exception:
         if not isinstance(error := make(*values), caught):

@@ -14,12 +14,14 @@ from autoloop.backends.xla import callbacks, pipeline
 from autoloop.backends.xla.devices import Devices
 from autoloop.ir import Op
 from autoloop.passes import Note
+from autoloop.source import PROGRAM_FRAMES, room_for_frames
 from autoloop.transforms.derived import has_effects
 from autoloop.transforms.evaluator import Env, Evaluator
 from autoloop.transforms.normal_form import read
 from autoloop.transforms.tracing import settings, trace
 
 
+@room_for_frames(PROGRAM_FRAMES)
 def lower(ctx: Any, program: ClosedJaxpr, backend: Backend, *args: Any) -> Any:
     platforms, devices = ctx.platforms or ctx.module_context.platforms, Devices.of(ctx)
     # A loop that is compiled as one kernel cannot hold the collectives that partitioning may add to it.

@@ -16,6 +16,7 @@ from jax import lax
 from autoloop.tracing.origins import Origins
 from autoloop.values import raw as raws
 from autoloop.values.forms import Form, Symbol, assume_not_positive
+from autoloop.values.mixed import Mixed, promoted
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar, limits_of
 from autoloop.values.traced import Kind, Traced, origins_of
@@ -69,6 +70,8 @@ def as_index(value: Any) -> Int:
         return operator.index(value)
     if not isinstance(value, Scalar):
         return value.as_index()
+    if isinstance(value, Mixed) and not (value.is_one_sort and value.letter in "iu"):
+        return as_index(promoted(value.rules.by_type(as_index, value)))
     if value.letter not in "iu" and (value.letter, value.kind) != ("b", Kind.PYTHON):
         raise TypeError(f"'{value.python_type.__name__}' object cannot be interpreted as an integer")
     if value.kind is Kind.PYTHON and value.letter == "i":

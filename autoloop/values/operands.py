@@ -16,8 +16,9 @@ from autoloop.values import integers, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
 from autoloop.values.checks import raise_when
+from autoloop.values.mixed import Mixed, holds
 from autoloop.values.raw import Raw
-from autoloop.values.scalar import Scalar, is_number, is_python_number, limits_of
+from autoloop.values.scalar import Scalar, is_number, is_python_number, kind_of, limits_of
 from autoloop.values.traced import Kind, Traced, origins_of
 from autoloop.values.windows import Padded
 
@@ -60,6 +61,9 @@ def number_as(value: Any, dtype: Any) -> Raw:
         with np.errstate(all="ignore"):
             return raws.lift(np.asarray(value, dtype))
     target = raws.letter(dtype)
+    if isinstance(value, Mixed) and not _converts_as_promoted(value, raws.canonical(dtype)):
+        converted = value.rules.by_type(lambda case: Scalar(number_as(case, dtype), Kind.NUMPY, value.origins), value)
+        return converted.raw if isinstance(converted, Scalar) else converted
     if value.kind is Kind.PYTHON and value.letter == "c" and target in "iuf":
         raise TypeError("float() argument must be a string or a real number, not 'complex'")
     if value.kind is Kind.PYTHON and value.letter == "f" and target in "iu":
@@ -67,6 +71,13 @@ def number_as(value: Any, dtype: Any) -> Raw:
     if value.kind is Kind.PYTHON and value.letter == "i" and target in "iu":
         check_range(value, raws.canonical(dtype))
     return raws.cast(value.raw, dtype)
+
+
+def _converts_as_promoted(value: Mixed, dtype: np.dtype) -> bool:
+    if dtype == value.dtype:
+        return True
+    pythons = (case for case in value.cases if kind_of(case) is Kind.PYTHON)
+    return value.is_exact and (dtype.kind not in "iu" or all(holds(dtype, case) for case in pythons))
 
 
 def check_range(value: Scalar, dtype: np.dtype) -> None:

@@ -132,6 +132,12 @@ def pick(selector: Raw, options: Sequence[Raw]) -> Raw:
     if all(option is first for option in options):
         return first
     if all(map(is_known, options)):
+        if (
+            selector.dtype == first.dtype == bool
+            and not first.shape
+            and (bool(first), bool(options[1])) == (False, True)
+        ):
+            return selector
         table = np.stack(options)
         if table.tobytes() == np.stack([first] * len(options)).tobytes():
             return first

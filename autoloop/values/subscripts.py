@@ -15,6 +15,7 @@ from autoloop.values import integers, operands, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, Flat, result
 from autoloop.values.indexing import subview
+from autoloop.values.mixed import Mixed
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar, is_number, kind_of
 from autoloop.values.traced import Kind, Traced, origins_of
@@ -152,6 +153,8 @@ def _separated(entries: list[Any], spare_axes: int) -> tuple[list[Any], list[Pad
 def _entry(entry: Any) -> Any:
     if entry is None or entry is Ellipsis or isinstance(entry, slice) or type(entry) is int:
         return entry
+    if isinstance(entry, Mixed) and entry.letter in "fc":
+        entry = entry.rules.by_type(_entry, entry)
     if isinstance(entry, Scalar) and entry.letter in "iu":
         return integers.as_index(entry)
     if not isinstance(entry, (Traced, bool)) and not hasattr(entry, "__len__") and hasattr(entry, "__index__"):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
+import re
 import traceback
 from typing import NamedTuple
 
 from autoloop import AutoloopError, autojit
-from tests.generated.programs import PRELUDE, Program
-from tests.oracle import define, disagreement, observe
+from tests.generated.programs import Program
+from tests.oracle import Observation, Strictness, define, disagreement, observe_in_place, run_cell
 
 VERDICTS = ("agree", "refused", "wrong", "crashed")
 _CALLS = 4
@@ -23,29 +25,37 @@ class Verdict(NamedTuple):
         return self.name in ("wrong", "crashed")
 
 
-def judge(program: Program, transform=autojit, exact_types: bool = False) -> Verdict:
-    """Compares `transform(f)` with `f` on a few sets of arguments."""
-    plain = define(PRELUDE + program.source)
-    transformed = transform(plain)
+def judge(program: Program, transform=autojit, *, rounds_as_numpy: bool = True) -> Verdict:
+    """Compares `transform(f)` with `f` over a few calls. Each has its own module, and both see the same changes."""
+    grammar = program.grammar
+    plain, twin = (define(grammar.prelude + program.source) for _ in range(2))
+    transformed, strictness = transform(twin), Strictness(True, rounds_as_numpy and grammar.keeps_every_rounding)
     for call in range(_CALLS):
-        args = tuple(program.arguments(call, plain.__globals__["Box"]))
-        expected, actual = observe(plain, args), observe(transformed, args)
+        before = tuple(program.arguments(call, plain.__globals__)), {}
+        expected, actual = _observed(plain, plain, program, call), _observed(transformed, twin, program, call)
         if isinstance(actual.error, AutoloopError):
             return Verdict("refused", str(actual.error))
-        if found := disagreement(expected, actual, (args, {}), exact_types):
+        if found := disagreement(expected, actual, before, strictness):
             if actual.error is None or type(actual.error) is type(expected.error):
                 return Verdict("wrong", f"call {call}: {found}")
             return Verdict("crashed", f"call {call}: {found}\n{''.join(traceback.format_exception(actual.error)[-5:])}")
     return Verdict("agree")
 
 
-def reduced(program: Program, verdict: Verdict, transform=autojit) -> tuple[Program, Verdict]:
+def _observed(function, plain, program: Program, call: int) -> Observation:
+    namespace = plain.__globals__
+    run_cell(program.change_before(call), namespace)
+    seen = observe_in_place(function, tuple(program.arguments(call, namespace)), {})
+    return dataclasses.replace(seen, value=(seen.value, eval(program.grammar.state, namespace)))
+
+
+def reduced(program: Program, verdict: Verdict, judge=judge) -> tuple[Program, Verdict]:
     """The program without each statement that the verdict does not need."""
     at = len(program.body)
     while (at := at - 1) >= 0:
         for body in _without_line(program.body, at):
-            smaller = Program(body, program.seed)
-            if _is_valid(smaller) and (found := judge(smaller, transform)).name == verdict.name:
+            smaller = dataclasses.replace(program, body=body)
+            if _is_valid(smaller) and (found := judge(smaller)).name == verdict.name:
                 program, verdict = smaller, found
                 break
     return program, verdict
@@ -70,5 +80,9 @@ def _is_valid(program: Program) -> bool:
         compile(program.source, "<reduced>", "exec")
     except SyntaxError:
         return False
-    names = [node for node in ast.walk(ast.parse(program.source)) if isinstance(node, ast.Name) and node.id[0] == "k"]
+    names = [
+        node
+        for node in ast.walk(ast.parse(program.source))
+        if isinstance(node, ast.Name) and re.fullmatch(r"k\d+", node.id)
+    ]
     return {name.id for name in names} == {name.id for name in names if isinstance(name.ctx, ast.Store)}

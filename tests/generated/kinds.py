@@ -13,18 +13,35 @@ from autoloop.jit import cache
 from autoloop.jit.running import Runner
 from tests.backends.native import running
 from tests.backends.native.guards import guarded
+from tests.generated import histories, scalars, sizes, structures
 from tests.generated.judging import Verdict, judge
 from tests.generated.programs import write
 
-KINDS = ("python", "arrays", "nests")
+GRAMMARS = {
+    "structures": structures.GRAMMAR,
+    "scalars": scalars.GRAMMAR,
+    "sizes": sizes.GRAMMAR,
+    "histories": histories.GRAMMAR,
+}
+KINDS = ("python", *GRAMMARS, "arrays", "nests")
 ROUTES = ("native", "ffi", "xla")
+
+
+def program_of(kind, seed):
+    """The kind "python" takes the grammars in turn. None for the kinds that are written in the IR."""
+    grammar = list(GRAMMARS.values())[seed % len(GRAMMARS)] if kind == "python" else GRAMMARS.get(kind)
+    return grammar and write(random.Random(seed), grammar)
+
+
+def judge_on(route, program):
+    return judge(program, compiler(route), rounds_as_numpy=route == "native")
 
 
 def verdict_on(kind, route, seed):
     """The "native" route has guard pages around every buffer. "ffi" is XLA with native nests."""
     with guarded(seed) if route == "native" else contextlib.nullcontext():
-        if kind == "python":
-            return judge(write(random.Random(seed)), compiler(route))
+        if program := program_of(kind, seed):
+            return judge_on(route, program)
         try:
             with jax.enable_x64(True):
                 if route == "native":

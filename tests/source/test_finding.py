@@ -8,6 +8,7 @@ import zipimport
 
 import pytest
 
+from autoloop import autojit
 from autoloop.errors import AutoloopError
 from autoloop.operators import converted
 
@@ -80,7 +81,7 @@ def test_a_module_in_a_zip_keeps_its_encoding(tmp_path):
         archive.writestr("saved.py", SAVED["coding line"])
     spec = zipimport.zipimporter(str(path)).find_spec("saved")
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    assert converted(module.f)(2.5) == module.f(2.5)
+    assert autojit(module.f)(2.5) == module.f(2.5)
 
 
 def test_a_reloaded_file_is_read_again(load):

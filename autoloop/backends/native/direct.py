@@ -17,6 +17,7 @@ from autoloop.backends.native.runtime import Status
 from autoloop.ir import Block, Op, copy_block, has_effects
 from autoloop.passes.cost import cost
 from autoloop.passes.pipeline import precision
+from autoloop.source import PROGRAM_FRAMES, room_for_frames
 
 MAX_COPIED_BYTES = 1 << 16  # Arguments up to this size are saved whole.
 BYTES_PER_CYCLE = 8  # So are those whose copy takes no longer than the work that is sure to follow.
@@ -32,6 +33,7 @@ class Executable:
     only written. The output at `code_at` is its failure code.
     """
 
+    @room_for_frames(PROGRAM_FRAMES)
     def __init__(
         self, closed: ClosedJaxpr, layouts: Sequence[str | None], written: Sequence[int], code_at: int | None
     ) -> None:
@@ -64,10 +66,12 @@ class Executable:
         return block
 
     @functools.cached_property
+    @room_for_frames(PROGRAM_FRAMES)
     def _logging(self) -> Kernel:
         return Kernel(self._quick_block, self._signature, self._exposed, self._exposed_bytes // BYTES_PER_NOTE)
 
     @functools.cached_property
+    @room_for_frames(PROGRAM_FRAMES)
     def _careful(self) -> Kernel:
         """The program as it was traced, with no exits, which gives the written arrays as results of their own."""
         return Kernel(self._optimised([], self.notes if self.is_careful else []), self._signature._replace(updated={}))

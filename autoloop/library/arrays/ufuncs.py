@@ -96,6 +96,17 @@ def _type_for_promotion(value: Any, contents: Padded | None) -> Any:
     return np.dtype(bool) if python_type_of(value) is bool else python_type_of(value)
 
 
+def loop_for(ufunc: np.ufunc, inputs: Sequence[Any]) -> tuple[np.dtype, ...]:
+    """The dtypes of the operands and the results of NumPy's own loop."""
+
+    def promoting(value: Any) -> Any:
+        if is_number(value) and kind_of(value) is Kind.PYTHON:
+            return _type_for_promotion(value, None)
+        return value.dtype if is_number(value) else operands.as_array(value).dtype
+
+    return tuple(map(raws.canonical, _loop(ufunc, tuple(map(promoting, inputs)), None, "same_kind")))
+
+
 def apply(
     ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any = None, casting: Any = "same_kind", *, kernel: Any = None
 ) -> Any:

@@ -18,6 +18,7 @@ from autoloop.tracing import failures
 from autoloop.values import integers, operands
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
+from autoloop.values.mixed import Mixed, promoted
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar, is_number
 from autoloop.values.traced import Kind, origins_of
@@ -43,7 +44,12 @@ def real(value: Any) -> Raw:
 def to_int(value: Any, rounding: Callable[[Raw], Raw] | None = None) -> Any:
     value = number(value)
     if not isinstance(value, Scalar):
-        return int(value)
+        return int(
+            getattr(np, rounding.__name__)(value) if rounding and isinstance(value, (float, np.floating)) else value
+        )
+    if isinstance(value, Mixed) and not value.is_exact:
+        return value.rules.by_type(functools.partial(to_int, rounding=rounding), value)
+    value = promoted(value)
     if value.letter in "biu":
         if value.letter == "u" and value.dtype.itemsize >= raws.index_dtype().itemsize:
             integer_ops.refuse_overflow(integers.raw(value) < 0)

@@ -13,6 +13,7 @@ from autoloop.library.numbers.elementwise import divide
 from autoloop.library.table import call
 from autoloop.values import integers
 from autoloop.values.array import Array
+from autoloop.values.mixed import Mixed
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind, Traced
@@ -25,6 +26,8 @@ def round_number(number: Any, ndigits: Any = None) -> Any:
         raise TypeError("type numpy.ndarray doesn't define __round__ method")
     if ndigits is None and isinstance(number, Scalar) and number.kind is not Kind.JAX:
         return math_module.to_int(number, jnp.round)
+    if isinstance(number, Mixed):
+        return number.rules.by_type(lambda case: round_number(case, ndigits), number)
     digits = 0 if ndigits is None else ndigits.__index__()
     if not isinstance(number, Traced):
         return round(number, digits)

@@ -25,6 +25,7 @@ from autoloop.staging.templates.text import Text
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import refuse
 from autoloop.values.array import Array, adopt
+from autoloop.values.mixed import Mixed
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Traced
 
@@ -46,9 +47,10 @@ def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
     """What the class or a base holds under `name`, unbound. One that the user wrote is an input of the call."""
     bases = cls.__mro__ if after is None else cls.__mro__[cls.__mro__.index(after) + 1 :]
     owner = next((base for base in bases if name in vars(base)), None)
+    outside = current().outside
+    outside.watch_members(cls)
     if owner is None:
         return UNBOUND
-    outside = current().outside
     if objects.package_of_class(owner) is not None or hasattr(type(vars(owner)[name]), "__set__"):
         return vars(owner)[name]
     return outside.class_attribute(owner if after else cls, name)
@@ -77,6 +79,8 @@ def _described(found: Any, instance: Any, cls: type) -> Any:
 def get_attr(value: Any, name: str) -> Any:
     if isinstance(value, (np.ndarray, jax.Array)):
         value = adopt(value)
+    if isinstance(value, Mixed):
+        return _of_mixed(value, name)
     if isinstance(value, (Array, Scalar)):
         return array_methods.get(value, name)
     if isinstance(value, Traced):
@@ -90,12 +94,42 @@ def get_attr(value: Any, name: str) -> Any:
         return outside.module_attribute(value, name)
     if objects.package_of_class(cls) is None and not objects.is_value(value):
         return _of_instance(value, name)
-    if isinstance(value, types.FunctionType) and not name.startswith("__"):
+    if isinstance(value, enum.Enum) and objects.package_of_class(cls) is None:
+        return _of_member(value, name)
+    if _has_own_attributes(value, name):
         return outside.attribute(value, name)
     found = getattr(value, name)
     if objects.is_mutable(value):
         return branches.bound(found, AttributeError, f"'{cls.__name__}' object has no attribute '{name}'")
     return known.adopted(found) if isinstance(found, (np.ndarray, jax.Array)) else found
+
+
+def _has_own_attributes(value: Any, name: str) -> bool:
+    """Whether it is a function of the caller's. The stand-in for one that is no global has a copy of them."""
+    if isinstance(value, types.FunctionType) and isinstance(value.__globals__, objects.Namespace):
+        return id(value) in current().outside.functions and not name.startswith("__")
+    is_function = callable(value) and not objects.split(value) and not objects.is_value(value)
+    is_own = not name.startswith("__") and not hasattr(type(value), name) and hasattr(value, "__dict__")
+    return is_own and (is_function or isinstance(value, types.FunctionType))
+
+
+def _of_member(member: enum.Enum, name: str) -> Any:
+    """A member of an enum is a constant, but its attributes can change."""
+    found = class_attribute(type(member), name)
+    if isinstance(method := getattr(found, "fget", found), types.FunctionType) and is_user_code(method.__code__):
+        return _described(found, member, type(member))
+    if name in ("name", "value") and objects.is_value(getattr(member, name)):
+        return getattr(member, name)
+    return getattr(member, name) if callable(found) else current().outside.attribute(member, name)
+
+
+def _of_mixed(value: Mixed, name: str) -> Any:
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return value.rules.by_type(lambda case: call(get_attr(case, name), *args, **kwargs), value)
+
+    if any(callable(getattr(call(type, case), name, None)) for case in value.cases):
+        return method
+    return value.rules.by_type(lambda case: get_attr(case, name), value)
 
 
 def _of_super(value: Super, name: str) -> Any:

@@ -28,6 +28,7 @@ from autoloop.tracing.signals import need_constant
 from autoloop.values import integers
 from autoloop.values.array import Array
 from autoloop.values.integers import Bool
+from autoloop.values.mixed import Mixed
 from autoloop.values.scalar import Scalar, is_number
 from autoloop.values.traced import Kind, Traced, origins_of
 
@@ -109,13 +110,19 @@ def is_(left: Any, right: Any) -> Bool:
         return branches.for_each(left, lambda each: is_(each, right), pure=True)
     if isinstance(right, Choice) or (isinstance(right, Scalar) and not isinstance(left, Scalar)):
         return is_(right, left)
+    if any(isinstance(each, Mixed) for each in (left, right)) and _may_be_bool(right):
+        return left.rules.by_type(is_, left, right)
     if isinstance(left, Scalar):
-        if type(right) is bool or (isinstance(right, Scalar) and right.letter == "b"):
+        if _may_be_bool(right):
             return left.letter == "b" and left.kind is Kind.PYTHON and truth(left == right)
         if is_number(right):
             need_constant(origins_of(left, right), "with `is`", "Compare numbers with `==`.")
     _require_known_identity(left, right)
     return False
+
+
+def _may_be_bool(value: Any) -> bool:
+    return type(value) is bool or (isinstance(value, Scalar) and value.letter == "b")
 
 
 def _require_known_identity(left: Any, right: Any) -> None:

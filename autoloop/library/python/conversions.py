@@ -26,6 +26,7 @@ from autoloop.staging.templates.text import Text
 from autoloop.values import integers, operands
 from autoloop.values.array import Array
 from autoloop.values.buffers import is_case
+from autoloop.values.mixed import Mixed
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind, Traced, origins_of
 
@@ -116,6 +117,8 @@ def type_of(value: Any, *rest: Any) -> Any:
         return type(value, *rest)
     if isinstance(value, Choice):
         return branches.for_each(value, type_of, pure=True)
+    if isinstance(value, Mixed):
+        return value.rules.by_type(type_of, value)
     return value.python_type if isinstance(value, _IN_DISGUISE) else type(value)
 
 
@@ -123,6 +126,8 @@ def type_of(value: Any, *rest: Any) -> Any:
 def _isinstance(value: Any, kinds: Any) -> Any:
     if isinstance(value, Choice):
         return branches.for_each(value, lambda each: _isinstance(each, kinds), pure=True)
+    if isinstance(value, Mixed):
+        return value.rules.by_type(lambda case: _isinstance(case, kinds), value)
     if isinstance(value, (Scalar, Array)):
         if value.kind <= Kind.NUMPY:
             return isinstance(example(value), kinds)

@@ -30,8 +30,7 @@ from autoloop.tracing import failures
 from autoloop.values import integers, operands
 from autoloop.values.checks import raise_when
 from autoloop.values.integers import Bool
-from autoloop.values.scalar import dtype_of, is_number, kind_of
-from autoloop.values.traced import Kind
+from autoloop.values.scalar import Scalar, dtype_of, is_number
 
 _UPDATED_BY_OR = (dict, collections.defaultdict, collections.OrderedDict)
 
@@ -46,7 +45,7 @@ def _extreme(name: str, *args: Any, key: Any = None, default: Any = MISSING) -> 
         if key is not None:
             entry = (call(key, item), item)
             return choose(precedes(compare, entry[0], best[0]), [best, entry])
-        if all(is_number(n) and kind_of(n) is Kind.PYTHON and call(type, n) is int for n in (best, item)):
+        if all(type(n) is int or (type(n) is Scalar and n.python_type is int) for n in (best, item)):
             return (integers.minimum if name == "min" else integers.maximum)(best, item)
         return choose(precedes(compare, item, best), [best, item])
 

@@ -26,6 +26,7 @@ from autoloop.tracing.failures import Handler
 from autoloop.values import integers
 from autoloop.values.checks import raise_when
 from autoloop.values.forms import Form
+from autoloop.values.mixed import Mixed
 from autoloop.values.scalar import Scalar
 
 Thunk = Callable[[], Any]
@@ -57,8 +58,9 @@ def _short_circuit(goes_on: bool, left: Any, right: Thunk) -> Any:
 
     result = branches.cond(condition, *((second, lambda: left) if goes_on else (lambda: left, second)))
     if isinstance(result, Scalar) and result.letter == "b" and result is not left:
-        result = Scalar(result.raw, result.kind, result.origins)
-        result.implies = ((), facts.forms) if goes_on else (facts.forms, ())
+        plain = Scalar(result.raw, result.kind, result.origins)
+        plain.implies = ((), facts.forms) if goes_on else (facts.forms, ())
+        return Mixed(plain, result.tag, result.cases) if isinstance(result, Mixed) else plain
     return result
 
 

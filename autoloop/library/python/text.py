@@ -21,6 +21,7 @@ from autoloop.tracing.context import current
 from autoloop.tracing.signals import refuse
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
+from autoloop.values.mixed import Mixed
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Traced
 
@@ -50,6 +51,8 @@ def deferred(function: Callable[..., str], *args: Any, **kwargs: Any) -> Any:
 
 def _outline(value: Any, exporter: Exporter) -> Hashable:
     """All that the text depends on besides the exported values, or `None` if that is hard to say."""
+    if isinstance(value, Mixed):
+        return _outline((value.tag, *value.cases), exporter)
     if isinstance(value, Scalar):
         return value.kind, str(value.dtype), exporter.output(value.raw)
     if isinstance(value, Text):
@@ -63,7 +66,9 @@ def _outline(value: Any, exporter: Exporter) -> Hashable:
 def _is_simple(value: Any) -> bool:
     if isinstance(value, tuple):
         return all(map(_is_simple, value))
-    return objects.is_value(value) or (isinstance(value, (Scalar, Array)) and value.letter != "k")
+    return objects.is_value(value) or (
+        type(value) is not Mixed and isinstance(value, (Scalar, Array)) and value.letter != "k"
+    )
 
 
 def fstring(*parts: Any) -> Any:

@@ -95,6 +95,7 @@ def instantiate(cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     trace = current()
     if not (objects.keeps_state_in_attributes(cls) or issubclass(cls, tuple)):
         return known.adopted(cls(*args, **kwargs))
+    trace.outside.watch_members(cls)
     trace.outside.unconverted.watch_class(cls)
     if type(cls).__call__ is not type.__call__:
         # A metaclass calls these itself.

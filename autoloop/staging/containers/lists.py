@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from autoloop.staging.state import objects, seals
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.describing import Describer, IsOld, compressed
 from autoloop.staging.templates.joining import as_run, join
+from autoloop.staging.templates.leaves import avals_of
 from autoloop.staging.templates.merging import choose
 from autoloop.staging.templates.packing import Packer, mapped, retyped
 from autoloop.staging.templates.rows import Rows, Segment, has_rows, length_of, segments_of
@@ -246,14 +248,14 @@ def of_numbers(column: Any, length: Int, kind: Kind, origins: Origins) -> list[A
     return [Rows((number,), (column,), 0, length, len(column), frozenset())]
 
 
-def as_arrays(rows: Rows) -> Rows:
+def as_arrays(rows: Rows, wanted: Any) -> Rows:
     """Each item as one array, for `np.array` of tuples, lists, or arrays of mixed dtypes."""
 
     def convert(item: Any, is_old: IsOld) -> tuple[Template, Any]:
         options = item.alternatives if isinstance(item, Choice) else (item,)
         if not all(is_number(each) or isinstance(each, (Array, list, tuple)) for each in options):
             need_constant(rows.made_by, "to decide which items of a list that becomes an array are numbers")
-        contents = list(map(operands.load, options))
+        contents = [operands.load(each, wanted) for each in options]
         if any(each.is_window for each in contents) or len({each.data.shape for each in contents}) > 1:
             need_constant(rows.made_by, "to decide the shapes of the items of a list that becomes an array")
         dtype = np.result_type(*(each.data.dtype for each in contents))
@@ -302,7 +304,8 @@ def by_position(entries: list[Any]) -> list[list[Any]]:
 
     def fields(entry: Any) -> Sequence[Any]:
         if isinstance(entry, Rows) and isinstance(record := entry.item[0], Record):
-            return [entry.with_columns(field, [column]) for field, column in zip(record.fields, entry.columns)]
+            columns = iter(entry.columns)
+            return [entry.with_columns(field, islice(columns, len(avals_of(field)))) for field in record.fields]
         if isinstance(entry, Choice):
             return [choose(entry.selector, each) for each in zip(*map(fields, entry.alternatives))]
         return entry if isinstance(entry, tuple) else [entry]

@@ -118,6 +118,8 @@ class Journal:
         self._snapshots[id(value)] = value, held
         children = held[None] if isinstance(value, objects.SEQUENCES) else held.values()
         self.signature.append(len(children))
+        if type(value) in objects.DICTS and not set(map(type, held)) <= ATOMS:
+            return [*children, *held]
         if len(children) > 8 and (kinds := frozenset(map(type, children))) <= ATOMS:
             self.signature.append(kinds)
             return ()
@@ -178,7 +180,7 @@ def _nothing(value: Any) -> tuple[Any, ...]:
 
 def _outline(value: Any) -> object:
     if isinstance(value, Scalar):
-        return str(value.dtype), value.kind
+        return str(value.dtype), value.kind, len(value.parts())
     if isinstance(value, Array):
         return str(value.dtype), value.kind, value.bounds, value.is_window
     if isinstance(value, Rows):

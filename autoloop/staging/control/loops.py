@@ -18,12 +18,13 @@ from autoloop.staging.control.swaps import Pairs, TwoSteps, swapped_in
 from autoloop.staging.state import seals
 from autoloop.staging.templates.capacity import room_for
 from autoloop.staging.templates.choice import Choice
-from autoloop.staging.templates.describing import outline
+from autoloop.staging.templates.describing import describe_number, outline
 from autoloop.staging.templates.joining import join
 from autoloop.staging.templates.merging import Layout, describe
+from autoloop.staging.templates.numbers import type_key
 from autoloop.staging.templates.packing import Packer
 from autoloop.staging.templates.unpacking import Unpacker
-from autoloop.staging.templates.variants import Template, Tensor, position_of
+from autoloop.staging.templates.variants import Number, Template, Tensor, position_of
 from autoloop.tracing import failures
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import NONE, Loop, Origins
@@ -32,6 +33,7 @@ from autoloop.values import buffers, integers
 from autoloop.values.array import dispute
 from autoloop.values.forms import Symbol
 from autoloop.values.integers import Bool, Int
+from autoloop.values.mixed import Mixed
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind, origins_of
@@ -240,7 +242,11 @@ class _StagedLoop:
     def _drop_initial_variants(self, values: list[Any]) -> None:
         """At least one step ran, so what only the first could start with is gone."""
         for entry, value, template in zip(self.carry.entries, values, self.leaving):
-            if isinstance(value, Choice) and len(template) == 1:
+            only = template[0] if len(template) == 1 else None
+            if isinstance(value, Mixed) and isinstance(only, Number) and not only.cases:
+                keys = [type_key(describe_number(each, False)) for each in (value.promoted, *value.cases)]
+                entry.put((value.promoted, *value.cases)[keys.index(type_key(only))], self.inside)
+            elif isinstance(value, Choice) and only:
                 own = tuple(outline(each, self.journal.is_old)[0] for each in value.alternatives)
                 at = position_of(own, template[0].key, getattr(template[0], "family", None))
                 entry.put(value if at is None else value.alternatives[at], self.inside)

@@ -198,7 +198,7 @@ def _other_source(value: Any) -> Source:
     cls = type(value)
     if isinstance(value, dict):
         require_all_keys(value)
-    if issubclass(cls, (dict, set, frozenset, str, bytes, *hidden_state.DICT_VIEWS)):
+    if issubclass(cls, (dict, set, frozenset, str, bytes, *objects.DICT_VIEWS)):
         entries = list(value)
         watched = objects.split(value) is not None
 

@@ -41,10 +41,7 @@ def has_hidden_state(value: Any) -> bool:
     package = objects.package_of_class(type(value))
     if package in objects.JAX_PACKAGES or package in ("typing", "operator", "_operator", "types"):
         return False
-    return not (objects.is_mutable(value) or callable(value) or objects.split(value) or isinstance(value, DICT_VIEWS))
-
-
-DICT_VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+    return not (objects.is_mutable(value) or callable(value) or objects.split(value))
 
 
 def note_birth(value: Any) -> None:

@@ -9,6 +9,7 @@ import dataclasses
 import enum
 import fractions
 import functools
+import gc
 import operator
 import pathlib
 import re
@@ -38,7 +39,9 @@ UNBOUND: Any = _Unbound()
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(Ellipsis), range})
 SEQUENCES = (list, collections.deque, set)
 DICTS = (dict, collections.defaultdict, collections.OrderedDict, collections.Counter)
-_VALUES = (np.generic, np.dtype, frozenset, enum.Enum, fractions.Fraction, Decimal, re.Pattern, pathlib.PurePath)
+_VALUES = (np.generic, np.dtype, enum.Enum, fractions.Fraction, Decimal, re.Pattern, pathlib.PurePath)
+_VIEWS = {type(getattr(cls(), name)()): name for cls in DICTS for name in ("keys", "values", "items")}
+DICT_VIEWS = tuple(_VIEWS)
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _PLAIN_BASES = (object, abc.ABC, typing.Generic, typing.Protocol, types.SimpleNamespace)
 
@@ -92,9 +95,16 @@ class Pin:
 
 def is_value(value: Any) -> bool:
     """Immutable, hashable, and with nothing traced inside."""
+    if isinstance(value, frozenset):
+        return all(map(is_plain_key, value))
     return type(value) in ATOMS or (
         isinstance(value, (*_VALUES, date, time, timedelta)) and not isinstance(value, np.void)
     )
+
+
+def is_plain_key(key: Any) -> bool:
+    """Whether a key of a dict or a member of a set holds no object that has a state."""
+    return all(map(is_plain_key, key)) if type(key) is tuple else is_value(key)
 
 
 def package_of_class(cls: type) -> str | None:
@@ -269,8 +279,13 @@ class Shape(NamedTuple):
 def split(value: Any) -> tuple[Shape, list[Any]] | None:
     """An object's shape and the values in it, or `None` if we cannot see inside."""
     cls = type(value)
-    if cls is tuple or (isinstance(value, tuple) and hasattr(cls, "_fields")):
+    if cls is tuple or (isinstance(value, tuple) and (hasattr(cls, "_fields") or _is_bare_tuple(value))):
         return Shape(cls, (), len(value)), list(value)
+    if cls is frozenset and not is_value(value):
+        return Shape(cls, (), len(value)), list(value)
+    if cls in _VIEWS:
+        # A view has no public way to its dict.
+        return Shape(cls, (_VIEWS[cls],)), [each for each in gc.get_referents(value) if isinstance(each, dict)]
     if cls in SEQUENCES:
         return Shape(cls, (), getattr(value, "maxlen", None)), list(value)
     if is_mutable(value):
@@ -295,6 +310,11 @@ def split(value: Any) -> tuple[Shape, list[Any]] | None:
     return (Shape(cls, ()), list(value.parts())) if hasattr(cls, "from_parts") else None
 
 
+def _is_bare_tuple(value: tuple[Any, ...]) -> bool:
+    """Of a subclass that the user wrote, and with no attributes of its own."""
+    return package_of_class(type(value)) is None and not getattr(value, "__dict__", None)
+
+
 def split_traced(value: Any) -> tuple[Shape, list[Any]] | None:
     """As `split`, but objects of one shape always have equally many fields: a deque has one, the list of its items."""
     if type(value) is collections.deque:
@@ -317,5 +337,7 @@ _BUILDERS: dict[type, Any] = {
     types.BuiltinMethodType: lambda shape, owner: getattr(owner, shape.keys[0]),
     functools.partial: lambda shape, f, args, *values: functools.partial(f, *args, **dict(zip(shape.keys, values))),
     np.vectorize: lambda shape, function: np.vectorize(function, *shape.extra),
+    frozenset: lambda shape, *members: frozenset(members),
+    **dict.fromkeys(_VIEWS, lambda shape, mapping: getattr(mapping, shape.keys[0])()),
     slice: lambda shape, *parts: slice(*parts),
 }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,7 +13,7 @@ import numpy as np
 from autoloop.operators import NO_VALUE
 from autoloop.staging.state import objects
 from autoloop.staging.state.objects import Pin
-from autoloop.staging.templates import key_order
+from autoloop.staging.templates import key_order, numbers
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.joining import join_all
 from autoloop.staging.templates.rows import Rows
@@ -31,17 +33,19 @@ from autoloop.staging.templates.variants import (
 from autoloop.tracing import limits
 from autoloop.tracing.origins import NONE
 from autoloop.tracing.signals import refuse
-from autoloop.values import integers
+from autoloop.values import integers, mixed
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, adopt
 from autoloop.values.buffers import Guard
-from autoloop.values.scalar import Scalar, dtype_of, is_number, kind_of, limits_of
+from autoloop.values.mixed import Mixed
+from autoloop.values.scalar import PYTHON_TYPES, Scalar, dtype_of, is_number, kind_of, limits_of
 from autoloop.values.traced import Kind, origins_of
 
 IsOld = Callable[[Any], bool]
 """Whether an object was there before the paths parted. It then keeps its identity."""
 
 _LONG_LIST = 32
+_WIDE = np.dtype(np.int64)
 
 
 class Sighting(NamedTuple):
@@ -90,7 +94,10 @@ def outline(value: Any, is_old: IsOld) -> tuple[Variant, list[Any]]:
     old = is_old(value)
     same = Pin(value) if old else None
     if is_number(value):
-        return describe_number(value, old), []
+        number = describe_number(value, old)
+        if isinstance(value, Mixed):
+            number = dataclasses.replace(number, cases=tuple(describe_number(c, is_old(c)) for c in value.cases))
+        return number, []
     if isinstance(value, Array):
         windowed = tuple(not isinstance(length, int) for length in value.shape)
         dtype = raws.canonical(value.dtype)
@@ -128,13 +135,22 @@ def compressed(entries: list[Any]) -> list[Any]:
     """A long list of known numbers as one run, which costs the same whatever its length."""
     if len(entries) <= _LONG_LIST or not set(map(type, entries)) <= {bool, int, float}:
         return entries
-    column = np.array(entries)
-    if column.dtype.kind not in "bif":
+    types = list(map(type, entries))
+    columns = {cls: np.array([x if type(x) is cls else cls() for x in entries]) for cls in dict.fromkeys(types)}
+    if any(column.dtype.kind not in "bif" for column in columns.values()):
         return entries
-    dtype = raws.canonical(column.dtype)
-    lo, hi = (int(column.min()), int(column.max())) if dtype.kind != "f" else (0, 0)
-    if dtype.kind == "i" and (lo < limits_of(dtype)[0] or hi > limits_of(dtype)[1]):
+    cases = [_of_column(column[[each is cls for each in types]]) for cls, column in columns.items()]
+    if any(case.dtype.kind == "i" and not mixed.fits(case.dtype, _WIDE, case.lo, case.hi) for case in cases):
         return entries
-    return [
-        Rows((Number(dtype, Kind.PYTHON, True, lo, hi),), (column.astype(dtype),), 0, len(entries), len(entries), NONE)
-    ]
+    number = functools.reduce(numbers.join_numbers, cases)
+    leaves = [np.array(entries)]
+    if order := [PYTHON_TYPES[case.dtype.kind] for case in number.cases]:
+        leaves.append(np.array(list(map(order.index, types))))
+        leaves += [columns[cls] for cls, case in zip(order, number.cases) if numbers.is_kept_apart(case, number)]
+    typed = tuple(map(np.ndarray.astype, leaves, numbers.leaf_dtypes(number)))
+    return [Rows((number,), typed, 0, len(entries), len(entries), NONE)]
+
+
+def _of_column(column: np.ndarray) -> Number:
+    lo, hi = (int(column.min()), int(column.max())) if column.dtype.kind != "f" else (0, 0)
+    return Number(raws.canonical(column.dtype), Kind.PYTHON, True, lo, hi)

@@ -12,7 +12,7 @@ import numpy as np
 
 from autoloop.operators import NO_VALUE
 from autoloop.staging.state import objects
-from autoloop.staging.templates import key_order, variants
+from autoloop.staging.templates import key_order, numbers, variants
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.leaves import avals_of
 from autoloop.staging.templates.rows import Rows
@@ -23,6 +23,7 @@ from autoloop.tracing.signals import refuse
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, adopt
 from autoloop.values.integers import Int
+from autoloop.values.mixed import Mixed
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind, Traced
@@ -109,25 +110,32 @@ class Exporter:
 
         order = self.key_order(value) if isinstance(value, dict) and key_order.times_of(value) else None
 
+        keys = self.keys(shape.keys)
+
         def build_mutable(run: Run) -> Any:
             made = run.made[key] = shape.empty()
-            shape.fill(made, [field(run) for field in fields])
+            shape._replace(keys=keys(run)).fill(made, [field(run) for field in fields])
             if order:
                 objects.put_in_order(made, order(run))
             return _real(made)
 
         return build_mutable
 
+    def keys(self, keys: tuple[Any, ...]) -> Plan:
+        return (lambda run: keys) if objects.is_plain_key(keys) else self.plan(keys)
+
     def key_order(self, mapping: dict[Any, Any]) -> Plan:
         """Gives the keys in the order that they have in the run."""
-        keys = list(mapping)
+        keys = self.keys(tuple(mapping))
         positions = [self.output(raws.lift(time.raw)) for time in key_order.times_of(mapping) or ()]
-        return lambda run: _by_time(keys, [run.values[at] for at in positions]) if positions else keys
+        return lambda run: _by_time(keys(run), [run.values[at] for at in positions]) if positions else keys(run)
 
     def opaque(self, value: Any) -> Plan:
         return lambda run: value
 
     def scalar(self, value: Scalar) -> Plan:
+        if isinstance(value, Mixed):
+            return self.choice(Choice(value.tag, value.cases))
         at = self.output(value.raw)
         if value.kind is Kind.PYTHON:
             return lambda run: np.asarray(run.values[at]).item()
@@ -168,9 +176,10 @@ class Exporter:
         return lambda run: items(run, [np.asarray(run.values[at]) for at in positions], start(run), length(run))
 
     def _items(self, item: Template) -> Callable[[Run, list[np.ndarray], int, int], list[Any]]:
-        if len(item) == 1 and isinstance(item[0], Number) and item[0].kind <= Kind.NUMPY:
-            convert: Any = np.ndarray.tolist if item[0].kind is Kind.PYTHON else list
-            return lambda run, columns, start, length: convert(columns[0][start : start + length])
+        if len(item) == 1 and isinstance(number := item[0], Number) and number.kind <= Kind.NUMPY:
+            return lambda run, columns, start, length: _numbers(
+                number, [each[start : start + length] for each in columns]
+            )
         read = self._reader(item)
         return lambda run, columns, start, length: [
             read(run, iter([column[k, ...] for column in columns])) for k in range(start, start + length)
@@ -192,6 +201,9 @@ class Exporter:
         if variant.same is not None:
             plan = self.plan(variant.same.value)
             return lambda run, leaves: plan(run)
+        if isinstance(variant, Number) and variant.cases:
+            size = len(numbers.leaf_dtypes(variant))
+            return lambda run, leaves: _numbers(variant, [leaf.reshape(1) for leaf in islice(leaves, size)])[0]
         if isinstance(variant, (Number, Tensor)):
             finish, windowed = self.finisher(variant.kind), getattr(variant, "windowed", ())
 
@@ -233,6 +245,19 @@ class Exporter:
         if kind is Kind.PYTHON:
             return np.ndarray.item
         return lambda data: np.array(data) if data.ndim else data[()]
+
+
+def _numbers(number: Number, columns: list[np.ndarray]) -> list[Any]:
+    if not number.cases:
+        return columns[0].tolist() if number.kind is Kind.PYTHON else list(columns[0])
+    promoted, tags, *apart = columns
+    made = np.empty(len(tags), object)
+    for k, case in enumerate(number.cases):
+        here = tags == k
+        values = (apart.pop(0) if numbers.is_kept_apart(case, number) else promoted)[here]
+        items = _numbers(case, [(values if case.dtype.kind == "c" else values.real).astype(case.dtype)])
+        made[here] = np.fromiter(items, object, len(items))
+    return made.tolist()
 
 
 def _real(made: Any) -> Any:

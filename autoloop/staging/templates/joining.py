@@ -6,10 +6,8 @@ import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-import jax
-import numpy as np
-
 from autoloop.staging.state.objects import Pin
+from autoloop.staging.templates.numbers import join_numbers
 from autoloop.staging.templates.variants import (
     Listing,
     Number,
@@ -23,17 +21,12 @@ from autoloop.staging.templates.variants import (
 )
 from autoloop.tracing.origins import NONE
 from autoloop.values import raw as raws
-from autoloop.values.scalar import PYTHON_TYPES, limits_of
 from autoloop.values.traced import Kind
 
 Room = Callable[[int, int, Template], tuple[int, Hashable]]
 """Given by a loop: the capacity and limit for a list of `base` items, `growth` more a step, of one template."""
 
 _MOST_SEPARATE_ITEMS = 32
-
-# A 64-bit counter that moves by at most _STEP a step cannot get from below _FAR to an overflow in a lifetime.
-_FAR = 1_499_999_999_999_999_937
-_STEP = 2**12
 
 
 def join_all(templates: Iterable[Template]) -> Template:
@@ -68,7 +61,7 @@ def _join_variants(a: Variant, b: Variant, room: Room | None) -> Variant:
     if a.same is not None and a.same == b.same:
         return a
     if isinstance(a, Number) and isinstance(b, Number):
-        return _join_numbers(a, b, widen=room is not None)
+        return join_numbers(a, b, widen=room is not None)
     if isinstance(a, Tensor) and isinstance(b, Tensor):
         windowed = tuple(x or y or m != n for x, y, m, n in zip(a.windowed, b.windowed, a.bounds, b.bounds))
         bounds, layout = tuple(map(max, a.bounds, b.bounds)), a.layout if a.layout == b.layout else None
@@ -82,44 +75,9 @@ def _join_variants(a: Variant, b: Variant, room: Room | None) -> Variant:
     return a
 
 
-def _join_numbers(a: Number, b: Number, *, widen: bool = False) -> Number:
-    if a.same is not None and a.same == b.same:
-        return a
-    dtype, lo, hi = _promoted(a, b), min(a.lo, b.lo), max(a.hi, b.hi)
-    if raws.letter(dtype) not in "iu":
-        lo, hi = (0, 1) if raws.letter(dtype) == "b" else (0, 0)
-    else:
-        least, most = limits_of(dtype)
-        if widen:
-            lo = a.lo if b.lo >= a.lo else 0 if b.lo == 0 else -_widened(-a.lo, -b.lo, -least)
-            hi = a.hi if b.hi <= a.hi else _widened(a.hi, b.hi, most)
-        lo, hi = max(lo, least), min(hi, most)
-    return Number(dtype, max(a.kind, b.kind), a.weak and b.weak, lo, hi, None, a.origins | b.origins)
-
-
-def _widened(old: int, new: int, most: int) -> int:
-    return _FAR if new <= _FAR + _STEP and old <= _FAR else most
-
-
-def _promoted(a: Number, b: Number) -> np.dtype:
-    if a.dtype == b.dtype:
-        return a.dtype
-    strong = [n.dtype for n in (a, b) if not n.weak]
-    weak = [PYTHON_TYPES[raws.letter(n.dtype)]() for n in (a, b) if n.weak]
-    promote = jax.dtypes.result_type if Kind.JAX in (a.kind, b.kind) else np.result_type
-    dtype = raws.canonical(np.dtype(promote(*strong, *weak)))
-    for number in (a, b):
-        # A sentinel such as -1 beside uint8 must keep its value.
-        if number.weak and raws.letter(dtype) in "iu" and max(-number.lo, number.hi) < 2**40:
-            least, most = limits_of(dtype)
-            if (number.lo < least or number.hi > most) and dtype.itemsize < 8:
-                return raws.index_dtype()
-    return dtype
-
-
 def _join_runs(a: Run, b: Run, room: Room | None) -> Run:
     capacity = max(a.capacity, b.capacity)
-    start, length = (_count(_join_numbers(x, y), capacity, room) for x, y in ((a.start, b.start), (a.length, b.length)))
+    start, length = (_count(join_numbers(x, y), capacity, room) for x, y in ((a.start, b.start), (a.length, b.length)))
     item, origins = join(a.item, b.item, room), a.origins | b.origins
     return dataclasses.replace(a, item=item, capacity=capacity, start=start, length=length, same=None, origins=origins)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from autoloop.staging.templates.numbers import leaf_dtypes
 from autoloop.staging.templates.variants import Const, Number, Record, Run, Template, Tensor, Variant, Words
 from autoloop.values import raw as raws
 from autoloop.values.raw import Raw
@@ -24,7 +25,7 @@ def variant_avals(variant: Variant) -> list[Aval]:
     if variant.same is not None:
         return []
     if isinstance(variant, Number):
-        return [((), variant.dtype)]
+        return [((), dtype) for dtype in leaf_dtypes(variant)]
     if isinstance(variant, Tensor):
         return [(variant.bounds, variant.dtype), *[((), raws.index_dtype())] * sum(variant.windowed)]
     if isinstance(variant, Run):

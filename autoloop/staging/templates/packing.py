@@ -12,6 +12,7 @@ import numpy as np
 from jax import lax
 
 from autoloop.operators import NO_VALUE
+from autoloop.staging.templates import numbers
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.describing import IsOld, outline
 from autoloop.staging.templates.leaves import SELECTOR, avals_of, blank_columns, blanks, variant_avals
@@ -25,9 +26,11 @@ from autoloop.tracing.origins import Origins
 from autoloop.values import integers, operands
 from autoloop.values import raw as raws
 from autoloop.values.array import adopt
+from autoloop.values.buffers import is_case
 from autoloop.values.integers import Int
+from autoloop.values.mixed import Mixed
 from autoloop.values.raw import Raw
-from autoloop.values.scalar import Scalar, limits_of
+from autoloop.values.scalar import Scalar, dtype_of, kind_of, limits_of
 from autoloop.values.traced import Kind
 
 
@@ -43,7 +46,7 @@ class Packer:
         if value is NO_VALUE or not template:
             return blanks(avals_of(template))
         if isinstance(value, Choice):
-            options = [self.pack(template, each) for each in value.alternatives]
+            options = [self._alternative(template, value, k) for k in range(len(value.alternatives))]
             return [raws.pick(value.selector.raw, column) for column in zip(*options)]
         own, fields = outline(value, self.is_old)
         if len(template) == 1:
@@ -58,11 +61,15 @@ class Packer:
                 leaves += self._variant(variant, value, fields) if k == at else blanks(variant_avals(variant))
         return leaves
 
+    def _alternative(self, template: Template, choice: Choice, k: int) -> list[Raw]:
+        with failures.only_if(lambda: integers.flag(is_case(choice.selector, k))):
+            return self.pack(template, choice.alternatives[k])
+
     def _variant(self, variant: Variant, value: Any, fields: list[Any]) -> list[Raw]:
         if variant.same is not None:
             return []
         if isinstance(variant, Number):
-            return [self._number(variant, value)]
+            return [self._number(variant, value), *(_case_leaves(variant, adopt(value)) if variant.cases else ())]
         if isinstance(variant, Tensor):
             contents = adopt(value).load().leading()
             data = raws.cast(contents.data, variant.dtype)
@@ -128,6 +135,20 @@ def _extended(first: Rows, later: Sequence[Rows], capacity: int, limit: Hashable
     return Rows(first.item, tuple(columns), first.start, integers.sub(end, first.start), capacity, made_by)
 
 
+def _case_leaves(number: Number, value: Any) -> list[Raw]:
+    """The tag, and the cases that are kept apart."""
+    cases = value.cases if isinstance(value, Mixed) else (value,)
+    own = {(kind_of(case), raws.canonical(dtype_of(case))): case for case in cases}
+    keys, tag_type = list(map(numbers.type_key, number.cases)), numbers.tag_dtype(number).type
+    tags = [tag_type(keys.index(key)) for key in own]
+    if not isinstance(value, Mixed):
+        tag = tags[0]
+    else:
+        tag = value.tag.raw if list(own) == keys else raws.pick(value.tag.raw, tags)
+    apart = (case for case in number.cases if numbers.is_kept_apart(case, number))
+    return [tag, *(operands.number_as(own.get(numbers.type_key(case), 0), case.dtype) for case in apart)]
+
+
 def _constant_leaf(value: Any, dtype: np.dtype) -> Raw:
     if raws.letter(dtype) in "iu" and not limits_of(dtype)[0] <= value <= limits_of(dtype)[1]:
         failures.refuse_when(True, *_too_wide(dtype))
@@ -163,7 +184,7 @@ def retyped(rows: Rows, item: Template) -> Rows:
         return rows.with_columns(item, rows.columns)
     if not rows.room or not rows.item:
         return rows.with_columns(item, blank_columns(item, rows.room))
-    if len(item) == 1 and isinstance(item[0], Number):
+    if len(item) == 1 and isinstance(item[0], Number) and not item[0].cases:
         return rows.with_columns(item, [raws.cast(rows.columns[0], item[0].dtype)])
     return mapped(rows, lambda value, is_old: (item, value))
 
@@ -193,7 +214,8 @@ def _layout(template: Any) -> Any:
     if isinstance(template, tuple):
         return tuple(map(_layout, template))
     if isinstance(template, Number):
-        return template.dtype, template.same
+        cases = ((numbers.type_key(case), numbers.is_kept_apart(case, template)) for case in template.cases)
+        return template.dtype, template.same, *cases
     if isinstance(template, Record):
         return template.shape, _layout(template.fields)
     return dataclasses.replace(template, layout=None, kind=Kind.NUMPY) if isinstance(template, Tensor) else template

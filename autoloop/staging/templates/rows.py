@@ -78,9 +78,11 @@ class Rows(Traced):
 
     def load_as_array(self, dtype: Any) -> Padded:
         rows = self.tight()
-        if not (len(self.item) == len(self.columns) == 1 and isinstance(self.item[0], (Number, Tensor))):
-            rows = self.rules.rows_as_arrays(rows)
-        (column,) = rows.columns
+        only = self.item[0] if len(self.item) == 1 else None
+        is_whole = isinstance(only, Tensor) and len(self.columns) == 1
+        if not (is_whole or (isinstance(only, Number) and (dtype is None or len(self.columns) <= 2))):
+            rows = self.rules.rows_as_arrays(rows, dtype if isinstance(only, Number) else None)
+        column = rows.columns[0]
         rest = View.whole(column.shape).axes[1:]
         bound = max(min(integers.upper(rows.length), rows.room), 0)
         view = View((rows.start, *(0 for _ in rest)), (Axis(0, 1, rows.length, bound), *rest))

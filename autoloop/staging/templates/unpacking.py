@@ -6,10 +6,11 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
+from jax import lax
 
 from autoloop.operators import NO_VALUE
 from autoloop.staging.state import seals
-from autoloop.staging.templates import key_order
+from autoloop.staging.templates import key_order, numbers
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.leaves import avals_of, blanks
 from autoloop.staging.templates.rows import Rows
@@ -21,6 +22,8 @@ from autoloop.values import raw as raws
 from autoloop.values.array import Array
 from autoloop.values.forms import Form, Symbol
 from autoloop.values.integers import Int
+from autoloop.values.mixed import Mixed
+from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind
 from autoloop.values.windows import Padded, Span, full
@@ -54,7 +57,7 @@ class Unpacker:
         if variant.same is not None:
             return variant.same.value
         if isinstance(variant, Number):
-            return self._number(variant)
+            return self._mixed(variant) if variant.cases else self._number(variant, self.take())
         if isinstance(variant, Run):
             columns = tuple(self.take() for _ in avals_of(variant.item))
             start, length = (self._variant(number, path) for number in (variant.start, variant.length))
@@ -77,8 +80,24 @@ class Unpacker:
         self.made[path, variant.key] = made
         return made
 
-    def _number(self, variant: Number) -> Any:
-        leaf, origins = self.take(), variant.origins | self.origins
+    def _mixed(self, variant: Number) -> Any:
+        promoted, origins = self._number(variant, self.take()), variant.origins | self.origins
+        if not isinstance(promoted, Scalar):
+            form = integers.form(promoted) if raws.letter(variant.dtype) in "biu" else None
+            promoted = Scalar(variant.dtype.type(promoted), variant.kind, origins, form)
+        tag, cases = self.take(), []
+        for case in variant.cases:
+            if case.same is not None:
+                cases.append(case.same.value)
+                continue
+            leaf = self.take() if numbers.is_kept_apart(case, variant) else _demoted(promoted.raw, case.dtype)
+            cases.append(Unpacker([leaf], origins).unpack((case,)))
+        if raws.is_known(tag):
+            return cases[int(tag)]
+        return Mixed(promoted, integers.bounded(tag, 0, len(cases) - 1, origins), tuple(cases))
+
+    def _number(self, variant: Number, leaf: Any) -> Any:
+        origins = variant.origins | self.origins
         if isinstance(leaf, Scalar):
             return Scalar(leaf.raw, variant.kind, leaf.origins, leaf.form)
         if (isinstance(leaf, int) or raws.is_known(leaf)) and variant.kind <= Kind.NUMPY:
@@ -101,6 +120,12 @@ class Unpacker:
             for bound, windowed in zip(variant.bounds, variant.windowed)
         )
         return Array.of(Padded(data, extents), variant.kind, variant.origins | self.origins, variant.layout)
+
+
+def _demoted(promoted: Raw, dtype: np.dtype) -> Raw:
+    """On the path where it matters, `dtype` holds the number."""
+    is_float_to_integer = not raws.is_known(promoted) and promoted.dtype.kind == "f" and dtype.kind in "iu"
+    return lax.convert_element_type(promoted, dtype) if is_float_to_integer else raws.cast(promoted, dtype)
 
 
 def item_of(rows: Rows, at: Int) -> Any:

@@ -30,7 +30,7 @@ class Const:
 
 @dataclass(frozen=True)
 class Number:
-    """`lo` and `hi` bound an integer."""
+    """`lo` and `hi` bound an integer. If its type depends on the path, it has `cases` and is promoted over them."""
 
     dtype: Any
     kind: Kind
@@ -39,6 +39,7 @@ class Number:
     hi: int = 0
     same: Pin | None = None
     origins: Origins = field(default=NONE, compare=False)
+    cases: tuple[Number, ...] = ()
 
     @property
     def key(self) -> Hashable:
@@ -168,6 +169,8 @@ def by_value(template: Any) -> Any:
             n if n.same and isinstance(n.same.value, int) else by_value(n) for n in (template.start, template.length)
         )
         return dataclasses.replace(template, same=None, start=start, length=length)
+    if isinstance(template, Number) and template.cases:
+        return dataclasses.replace(template, same=None, cases=by_value(template.cases))
     if isinstance(template, (Number, Tensor)) and template.same is not None:
         return dataclasses.replace(template, same=None)
     return template

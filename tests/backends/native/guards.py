@@ -67,6 +67,8 @@ def guarded(seed):
 
         patch(kernel, MAX_STACK_BYTES=0, place_after=lambda used, nbytes: (used + offset(nbytes), used + SLOT))
         patch(scratch, take=take, give_back=lambda memory: None)
+        saved = direct.Executable._saved  # It would put its copies after the scratch memory, on a guard.
+        patch(direct.Executable, _saved=lambda self, operands, memory: saved(self, operands, None))
         patch(runtime, entry=lambda: guarded_enter)
         if seed // 2 % 2:
             patch(loops, MIN_SHARED_COST=8, MIN_CHUNK_COST=2)
