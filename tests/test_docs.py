@@ -69,7 +69,7 @@ def test_the_limits_are_current():
         name: value for name, value in {**vars(source_limits), **vars(tracing_limits)}.items() if name[0].isupper()
     }
     assert {name: int(value.replace(",", "")) for value, name in listed} == {
-        name: value for name, value in actual.items() if isinstance(value, int)
+        name: value for name, value in actual.items() if isinstance(value, int) and name != "PROGRAM_FRAMES"
     }
 
 

@@ -49,7 +49,7 @@ def test_every_step_is_taken_and_every_failure_found(function, skipped):
     with passes.disabled(*skipped):
         for ends in ENDS:
             args = (X, Y, *ends)
-            assert not disagreement(observe(function, args), observe(fast, args), (args, {}), False), ends
+            assert not disagreement(observe(function, args), observe(fast, args), (args, {})), ends
 
 
 @pytest.mark.parametrize("function", [shifted, backwards, stencil])

@@ -40,11 +40,16 @@ class _Paths:
     def __init__(self, values: Values) -> None:
         numbers = [value for value in values if isinstance(value, Mixed)]
         self._tags = {id(number.tag.raw): (number.tag, len(number.cases)) for number in numbers}
-        self.combinations = [
-            [_case(value, at[id(value.tag.raw)]) if isinstance(value, Mixed) else value for value in values]
-            for picks in itertools.product(*(range(count) for _, count in self._tags.values()))
-            for at in [dict(zip(self._tags, picks))]
-        ]
+        self._picks = list(itertools.product(*(range(count) for _, count in self._tags.values())))
+        self.combinations = [self._combination(values, dict(zip(self._tags, picks))) for picks in self._picks]
+
+    @staticmethod
+    def _combination(values: Values, picks: dict[int, int]) -> list[Any]:
+        return [_case(value, picks[id(value.tag.raw)]) if isinstance(value, Mixed) else value for value in values]
+
+    def _is_at(self, k: int) -> Any:
+        tags = (tag for tag, _ in self._tags.values())
+        return integers.flag(integers.every(map(is_case, tags, self._picks[k])))
 
     @functools.cached_property
     def selector(self) -> Any:
@@ -56,9 +61,9 @@ class _Paths:
 
     def results(self, action: Action) -> list[Any]:
         """An error counts only on its own path."""
-        selector, results, errors = self.selector, [], {}
+        results, errors = [], {}
         for k, combination in enumerate(self.combinations):
-            with failures.only_if(functools.partial(_is_at, selector, k)):
+            with failures.only_if(functools.partial(self._is_at, k)):
                 try:
                     results.append(action(*combination))
                 except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
@@ -67,16 +72,16 @@ class _Paths:
         if len(errors) == len(results) and len({kind for kind, _ in errors.values()}) == 1:
             raise errors[0][0](*errors[0][1])
         for k, (kind, args) in errors.items():
-            failures.check_rarely(_is_at(selector, k), functools.partial(kind, *args))
+            failures.check_rarely(self._is_at(k), functools.partial(kind, *args))
         return results
 
     def chosen(self, results: list[Any]) -> Any:
+        """One tag at a time, so that the new tag is a plain `and` or `or` of the old ones, which passes can follow."""
         some = next((result for result in results if result is not _RAISED), 0)
-        return choose(self.selector, [some if result is _RAISED else result for result in results])
-
-
-def _is_at(selector: Scalar, k: int) -> Any:
-    return integers.flag(is_case(selector, k))
+        results = [some if result is _RAISED else result for result in results]
+        for tag, count in reversed(self._tags.values()):
+            results = [choose(tag, results[k : k + count]) for k in range(0, len(results), count)]
+        return results[0]
 
 
 def _case(number: Mixed, k: int) -> Any:
@@ -130,7 +135,7 @@ def of_arrays(action: Action, values: Values, is_usual: Sequence[bool] | None = 
         arms = [functools.partial(action, *combination) for combination in paths.combinations]
         return branches.switch(paths.selector, arms)
     if not all(is_usual) and guesses.can_start_over():
-        unusual = choose(paths.selector, [not usual for usual in is_usual])
+        unusual = paths.chosen([not usual for usual in is_usual])
         guesses.start_over_when(integers.flag(unusual), site)
     return action(*promoted)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
 from typing import Any
@@ -88,6 +89,8 @@ def _compare(name: str, a: Any, b: Any, whole: bool, has_complex: bool) -> Any:
         return integer_ops.compare(name, a, b, Kind.PYTHON)
     if type(a) is int or type(b) is int:
         return _compare_with_known(name, a, b, complex if has_complex else float)
+    if {type(a), type(b)} == {float, Scalar} and int in map(python_type_of, (a, b)):
+        return _compare_with_known_float(name, a, b)
     compare = integer_ops.COMPARISONS[name]
     x, y = (operands.number_as(n, complex if has_complex else float) for n in (a, b))
     value = compare(x, y)
@@ -110,6 +113,15 @@ def _compare_with_known(name: str, a: Any, b: Any, kind: type) -> Scalar:
     if nearest != whole:
         value = jnp.where(x == y, python_operator(name)(*(n if n is whole else nearest for n in (a, b))), value)
     return Scalar(value, Kind.PYTHON, origins_of(a, b))
+
+
+def _compare_with_known_float(name: str, a: Any, b: Any) -> Any:
+    """An int compares with a float as it does with the whole number next to it."""
+    number = a if type(a) is float else b
+    if not math.isfinite(number) or (name in ("eq", "ne") and not number.is_integer()):
+        return python_operator(name)(*(n if n is number else 0 for n in (a, b)))
+    whole = math.ceil(number) if (name in ("lt", "ge")) == (number is b) else math.floor(number)
+    return integer_ops.compare(name, *(whole if n is number else n for n in (a, b)), Kind.PYTHON)
 
 
 def _may_round(n: Any) -> bool:

@@ -153,4 +153,6 @@ def compressed(entries: list[Any]) -> list[Any]:
 
 def _of_column(column: np.ndarray) -> Number:
     lo, hi = (int(column.min()), int(column.max())) if column.dtype.kind != "f" else (0, 0)
-    return Number(raws.canonical(column.dtype), Kind.PYTHON, True, lo, hi)
+    is_one_float = column.dtype.kind == "f" and column.tobytes() == column[0].tobytes() * len(column)
+    always = Pin(column[0].item()) if is_one_float else None
+    return Number(raws.canonical(column.dtype), Kind.PYTHON, True, lo, hi, always=always)

@@ -254,6 +254,9 @@ def _numbers(number: Number, columns: list[np.ndarray]) -> list[Any]:
     made = np.empty(len(tags), object)
     for k, case in enumerate(number.cases):
         here = tags == k
+        if case.same is not None:
+            made[here] = case.same.value
+            continue
         values = (apart.pop(0) if numbers.is_kept_apart(case, number) else promoted)[here]
         items = _numbers(case, [(values if case.dtype.kind == "c" else values.real).astype(case.dtype)])
         made[here] = np.fromiter(items, object, len(items))

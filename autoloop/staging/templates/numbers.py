@@ -49,13 +49,17 @@ def join_numbers(a: Number, b: Number, *, widen: bool = False) -> Number:
     joined = _join_promoted(a, b, widen)
     if joined.kind > Kind.NUMPY:
         return joined  # A JAX value has one type.
-    cases = {type_key(case): case for case in a.cases or (a,)}
-    for case in b.cases or (b,):
+    if not (a.cases or b.cases) and type_key(a) == type_key(b):
+        return dataclasses.replace(joined, always=a.always if a.always == b.always else None)
+    cases = {type_key(case): case for case in _cases(a)}
+    for case in _cases(b):
         earlier = cases.get(key := type_key(case))
-        cases[key] = (
-            case if earlier is None else join_numbers(earlier, case, widen=widen) if a.cases or b.cases else joined
-        )
-    return joined if len(cases) == 1 else dataclasses.replace(joined, cases=tuple(sorted(cases.values(), key=_rank)))
+        cases[key] = case if earlier is None else join_numbers(earlier, case, widen=widen)
+    return dataclasses.replace(joined, cases=tuple(sorted(cases.values(), key=_rank)))
+
+
+def _cases(number: Number) -> tuple[Number, ...]:
+    return number.cases or (dataclasses.replace(number, same=number.same or number.always, always=None),)
 
 
 def _rank(case: Number) -> tuple[Any, ...]:

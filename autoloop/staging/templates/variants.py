@@ -40,6 +40,8 @@ class Number:
     same: Pin | None = None
     origins: Origins = field(default=NONE, compare=False)
     cases: tuple[Number, ...] = ()
+    always: Pin | None = None
+    """The one float that a list holds here, such as its sentinel. As a case it needs no column."""
 
     @property
     def key(self) -> Hashable:
@@ -169,11 +171,16 @@ def by_value(template: Any) -> Any:
             n if n.same and isinstance(n.same.value, int) else by_value(n) for n in (template.start, template.length)
         )
         return dataclasses.replace(template, same=None, start=start, length=length)
-    if isinstance(template, Number) and template.cases:
-        return dataclasses.replace(template, same=None, cases=by_value(template.cases))
-    if isinstance(template, (Number, Tensor)) and template.same is not None:
+    if isinstance(template, Number):
+        cases = tuple(case if _float_in(case) else by_value(case) for case in template.cases)
+        return dataclasses.replace(template, same=None, cases=cases, always=template.always or _float_in(template))
+    if isinstance(template, Tensor) and template.same is not None:
         return dataclasses.replace(template, same=None)
     return template
+
+
+def _float_in(number: Number) -> Pin | None:
+    return number.same if number.same is not None and type(number.same.value) is float else None
 
 
 def origins_in(template: Template) -> Origins:
