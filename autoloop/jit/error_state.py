@@ -12,9 +12,24 @@ WARNING = (
 )
 
 
+def _variables_set_by_errstate() -> list[contextvars.ContextVar[Any]]:
+    with np.errstate(all="ignore"):
+        return list(contextvars.copy_context())
+
+
+# NumPy keeps the state in a context variable, which is read ten times as fast as `np.geterr` answers.
+[_STATE] = contextvars.Context().run(_variables_set_by_errstate)
+_harmless: Any = None
+
+
 def traps_errors() -> bool:
-    # NumPy keeps the state in a context variable, and seeing that none is set takes a tenth of the time.
-    return bool(contextvars.copy_context()) and not _TRAPPING.isdisjoint(np.geterr().values())
+    global _harmless
+    if (state := _STATE.get()) is _harmless:
+        return False
+    if _TRAPPING.isdisjoint(np.geterr().values()):
+        _harmless = state
+        return False
+    return True
 
 
 def untrapped() -> dict[str, Any]:

@@ -31,9 +31,9 @@ def described(name: str, get: Callable[[Walk], Any], walk: Walk, *, static: bool
     return Root(name, get, spec, static, value if is_settled else _NOTHING)
 
 
-def unchanged(name: str, test: Callable[[], bool]) -> Root:
+def unchanged(name: str, test: Callable[[Walk], bool]) -> Root:
     """A root that holds no value, only a test which must go on being true."""
-    return Root(name, lambda walk: test(), ("same", Pin(True)), True, True)
+    return Root(name, test, ("same", Pin(True)), True, True)
 
 
 def of_function(function: Any) -> Root:
@@ -41,7 +41,9 @@ def of_function(function: Any) -> Root:
     code, defaults, keywords = function.__code__, function.__defaults__, function.__kwdefaults__
     return unchanged(
         function.__name__,
-        lambda: function.__code__ is code and function.__defaults__ is defaults and function.__kwdefaults__ is keywords,
+        lambda walk: (
+            function.__code__ is code and function.__defaults__ is defaults and function.__kwdefaults__ is keywords
+        ),
     )
 
 
@@ -51,7 +53,7 @@ def of_class(cls: type) -> Root:
     names, code = set(members), {name: each for name, each in members.items() if hasattr(type(each), "__get__")}
     keys, values = list(code), list(code.values())
     return unchanged(
-        cls.__name__, lambda: members.keys() == names and all(map(operator.is_, map(members.get, keys), values))
+        cls.__name__, lambda walk: members.keys() == names and all(map(operator.is_, map(members.get, keys), values))
     )
 
 
@@ -61,8 +63,8 @@ def _refers_back(spec: Spec) -> bool:
 
 def are_all_same(roots: list[Root], walk: Walk) -> bool:
     """The usual case, and the quick one: modules, functions and numbers that nobody has replaced."""
-    for root in roots:  # noqa: SIM110 (a generator would double the cost)
-        if root.value is _NOTHING or root.get(walk) is not root.value:
+    for _, get, _, _, value, _ in roots:  # noqa: SIM110 (a generator would double the cost)
+        if value is _NOTHING or get(walk) is not value:
             return False
     return True
 

@@ -23,6 +23,7 @@ def main() -> int:
     parser.add_argument("--route", choices=ROUTES, default="native", help="ffi is XLA with native nests")
     parser.add_argument("--refusals", action="store_true", help="print the refused programs too")
     parser.add_argument("--reduce", action="store_true", help="drop the statements that a fault does not need")
+    parser.add_argument("--first", action="store_true", help="stop at the first fault")
     options = parser.parse_args()
     tally = Counter(dict.fromkeys(VERDICTS, 0))
     judge = functools.partial(verdict_on, options.kind, options.route)
@@ -34,6 +35,8 @@ def main() -> int:
             if options.reduce and verdict.detail.startswith("call"):
                 program, verdict = reduced(program, verdict, functools.partial(judge_on, options.route))
             print(f"--- seed {seed}: {verdict.name}\n{program.source}{verdict.detail}", flush=True)
+        if options.first and verdict.is_fault:
+            break
         if tally.total() % 100 == 0 or tally.total() == options.count:
             print(f"{tally.total()} programs:", ", ".join(f"{n} {name}" for name, n in tally.items()), flush=True)
     return int(tally["wrong"] + tally["crashed"] > 0)

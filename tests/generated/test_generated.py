@@ -5,10 +5,9 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 from autoloop import convert
-from tests.generated import workers
-from tests.generated.breaks import BREAKS, exit_at_zero
+from tests.generated import planted, workers
 from tests.generated.judging import judge
-from tests.generated.kinds import GRAMMARS, ROUTES, program_of, verdict_on
+from tests.generated.kinds import GRAMMARS, ROUTES, verdict_on
 from tests.generated.programs import write
 
 QUICK = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -27,13 +26,17 @@ def test_a_converted_program_is_plain_python_on_plain_values(program):
     assert judge(program, convert).name == "agree"
 
 
-@pytest.mark.parametrize("name", BREAKS)
-def test_the_generator_notices_a_broken_rule(name, monkeypatch):
-    apply, first_seed = BREAKS[name]
-    apply(monkeypatch)
-    assert any(judge(program_of("structures", k)).name == "wrong" for k in range(first_seed, first_seed + 300))
+@pytest.mark.parametrize("name", planted.FAULTS)
+def test_each_planted_fault_has_its_place(name):
+    file, old, _ = planted.FAULTS[name]
+    assert (planted.ROOT / "autoloop" / file).read_text().count(old) == 1
+
+
+@pytest.mark.parametrize("name", ["one type for all paths", "a counted loop runs on after break"])
+def test_the_generator_notices_a_planted_fault(name):
+    assert planted.is_found(name, "--count", "100")
 
 
 def test_a_worker_that_dies_costs_one_program():
-    names = [verdict.name for _, verdict in workers.verdicts(range(2), exit_at_zero)]
+    names = [verdict.name for _, verdict in workers.verdicts(range(2), workers.exit_at_zero)]
     assert names == ["crashed", "agree"]

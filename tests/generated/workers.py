@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import multiprocessing
+import os
 from collections.abc import Callable, Iterator
 
 from tests.generated.judging import Verdict
 
 _BATCH = 400  # A new process for each batch gives back the memory of the compiled programs.
 _PATIENCE = 300  # Seconds without a verdict, after which the worker is taken to hang.
+
+
+def exit_at_zero(seed: int) -> Verdict:
+    """A judge that kills its worker, for testing."""
+    return Verdict("agree") if seed else os._exit(1)
 
 
 def _work(judge: Callable[[int], Verdict], seeds: range, pipe) -> None:

@@ -1,4 +1,5 @@
 import importlib.util
+import json
 import subprocess
 import sys
 import textwrap
@@ -99,6 +100,16 @@ def test_check_lists_each_obstacle_with_its_line(run):
 def test_check_can_keep_to_some_functions_and_their_helpers(run, arguments):
     _, out, _ = run("check", *arguments)
     assert {line.split("`")[1] for line in out} == {"noisy", "helper"}
+
+
+def test_check_reads_notebooks(run, tmp_path):
+    sources = ["%matplotlib inline\nimport time\n", "# Notes", ["def f():\n", "    !ls\n", "    return time.time()"]]
+    cells = [{"cell_type": "markdown" if k == 1 else "code", "source": each} for k, each in enumerate(sources)]
+    (tmp_path / "work.ipynb").write_text(json.dumps({"cells": cells}))
+    status, (line,), _ = run("check", "work.ipynb")
+    assert status == 1 and line.startswith("work.ipynb:cell 3:3: in `f`, `time.time`")
+    (tmp_path / "work.ipynb").write_text("[]")
+    assert run("check", "work.ipynb") == (2, [], ["work.ipynb:1: not a valid notebook: it has no list of cells"])
 
 
 def test_check_goes_on_after_a_broken_file(run, tmp_path):

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import re
 import sys
 import threading
 import weakref
@@ -24,8 +25,11 @@ def features() -> str:
     return llvm.get_host_cpu_features().flatten()
 
 
-def _target(speed: int) -> llvm.TargetMachine:
+def _target(speed: int, *, has_vectors: bool = True) -> llvm.TargetMachine:
     enabled, target = features(), llvm.Target.from_triple(llvm.get_process_triple())
+    if not has_vectors:
+        # AVX-512 selects a scalar through a mask register, whose load waits for whatever last used the byte beside it.
+        enabled = enabled.replace("+avx512", "-avx512").replace("+evex512", "-evex512")
     return target.create_target_machine(cpu=llvm.get_host_cpu_name(), features=enabled, opt=speed, jit=True)
 
 
@@ -67,7 +71,9 @@ class Code:
             options.slp_vectorization = False
             passes = llvm.create_pass_builder(target, options)
             passes.getModulePassManager().run(module, passes)
-            self.optimised_text = str(module) if keep_text else None
+            optimised = str(module)
+            self.optimised_text = optimised if keep_text else None
+            target = _target(speed, has_vectors=bool(re.search(r"^  %\S+ = .*<\d+ x ", optimised, re.M)))
             self._engine = llvm.create_mcjit_compiler(module, target)
             with _keeping_selects():
                 self._engine.finalize_object()

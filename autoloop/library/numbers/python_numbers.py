@@ -121,7 +121,8 @@ def _compare_with_known_float(name: str, a: Any, b: Any) -> Any:
     if not math.isfinite(number) or (name in ("eq", "ne") and not number.is_integer()):
         return python_operator(name)(*(n if n is number else 0 for n in (a, b)))
     whole = math.ceil(number) if (name in ("lt", "ge")) == (number is b) else math.floor(number)
-    return integer_ops.compare(name, *(whole if n is number else n for n in (a, b)), Kind.PYTHON)
+    left, right = (whole if n is number else n for n in (a, b))
+    return integer_ops.compare(name, left, right, Kind.PYTHON)
 
 
 def _may_round(n: Any) -> bool:

@@ -1,0 +1,72 @@
+"""What lies outside a call is read afresh, and changed for real."""
+
+import numpy as np
+import pytest
+import scipy.stats
+
+from autoloop import autojit
+from tests.generated import histories
+from tests.oracle import assert_refused, assert_same, define, run_cell
+
+
+@pytest.mark.parametrize(
+    ("expression", "change"),
+    [
+        ("sum(CHARGES.get(node, 0.0) for node in NODES)", "CHARGES[FIRST] = 5.0"),
+        ("sum(node.mass * q for node, q in CHARGES.items())", "FIRST.mass = 9.0"),
+        ("sum(node.mass for node in MARKED)", "SECOND.mass = 9.0"),
+        ("sum(node.mass for node in FIXED)", "FIRST.mass = 9.0"),
+        ("BONDS.get((FIRST, SECOND), 0.0)", "BONDS[FIRST, SECOND] = 1.0"),
+        ("FACTORS.get(STEPS[0], 0.0)", "STEPS.reverse()"),
+        ("isinstance(next(iter(KEYED)), int)", "KEYED = {1.0: 0.5}"),
+        ("sum(VALUES)", "PRICES['tea'] = 50.0"),
+        ("Phase.FLUID.drag", "Phase.FLUID.density = 8.0"),
+        ("getattr(Settings, 'offset', 0.0)", "Settings.offset = 3.0"),
+        ("FIRST.heavy", "Node.heavy = property(lambda self: 7.0)"),
+        ("workspace(4)[0]", "workspace(4)[0] = 2"),
+        ("remembered(2)", "SCALE = 5.0; remembered.cache_clear()"),
+        ("STEPS[1](1.0)", "other.bias = 4.0"),
+        ("helper(1.0)", "helper.__defaults__ = (3.0,)"),
+        ("helper(1.0)", "helper.__code__ = (lambda x, shift: -x).__code__"),
+    ],
+)
+def test_a_change_between_calls_is_seen(expression, change):
+    def story(decorate):
+        plain = define(f"{histories.PRELUDE}\ndef f(x): return x + {expression}")
+        first = (function := decorate(plain))(0.0)
+        run_cell(change, plain.__globals__)
+        return first, function(0.0)
+
+    expected = story(lambda function: function)
+    assert story(autojit) == expected and expected[0] != expected[1]
+
+
+def test_keys_and_cached_arrays_are_changed_in_place():
+    source = """
+def f(meals):
+    for node, meal in meals.items():
+        node.mass += meal
+    workspace(4)[0] += 1
+    return {node: node.mass for node in meals}
+"""
+    names = (plain := define(histories.PRELUDE + source)).__globals__
+    function, node = autojit(plain), names["Node"](1.0)
+    assert [function({node: 2.0}) for _ in range(2)] == [{node: 3.0}, {node: 5.0}]
+    assert (type(node.mass), names["workspace"](4)[0]) == (float, 2)
+
+
+def test_a_distribution_without_a_seed_is_refused():
+    assert_refused(lambda x: x + scipy.stats.Normal().sample(2), np.zeros(2), match="random state")
+    assert_same(lambda x: x + scipy.stats.Normal().sample(2, rng=0), np.zeros(2))
+
+
+def test_an_outer_errstate_traps():
+    ratio = autojit(lambda a, b: a / b)
+    with np.errstate(all="raise"), pytest.warns(UserWarning, match="plain Python"), pytest.raises(FloatingPointError):
+        ratio(np.ones(2), np.zeros(2))
+    assert ratio(np.ones(2), np.zeros(2))[0] == np.inf
+
+
+def test_helpers_nest_as_deep_as_the_limit_says():
+    helpers = "".join(f"def h{k + 1}(v): return h{k}(v * 0.5) if v > 0 else v\n" for k in range(150))
+    assert_same(define(f"def h0(v): return v\n{helpers}def f(x): return h150(x[1])"), np.ones(2))
