@@ -48,13 +48,19 @@ def of_function(function: Any) -> Root:
 
 
 def of_class(cls: type) -> Root:
-    """It has the same attributes, and the same methods and properties among them."""
-    members = vars(cls)
-    names, code = set(members), {name: each for name, each in members.items() if hasattr(type(each), "__get__")}
-    keys, values = list(code), list(code.values())
-    return unchanged(
-        cls.__name__, lambda walk: members.keys() == names and all(map(operator.is_, map(members.get, keys), values))
-    )
+    """It has the same attributes, and the same methods and properties among them.
+
+    The first test, when the trace ends, takes the record: Python itself adds to a class, as `copy.copy` does.
+    """
+    members, names, code = vars(cls), set[str](), dict[str, Any]()
+
+    def test(walk: Walk) -> bool:
+        if not names:
+            code.update({name: each for name, each in members.items() if hasattr(type(each), "__get__")})
+            names.update(members)
+        return members.keys() == names and all(map(operator.is_, map(members.get, code), code.values()))
+
+    return unchanged(cls.__name__, test)
 
 
 def _refers_back(spec: Spec) -> bool:

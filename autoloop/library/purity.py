@@ -53,10 +53,9 @@ def _lacks_its_seed(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) 
 @contextlib.contextmanager
 def without_drawing(function: Any) -> Iterator[None]:
     """A function of SciPy's may draw from NumPy's global state without a parameter that says so."""
-    before = pickle.dumps(state := np.random.get_state())
+    before = pickle.dumps(np.random.get_state())
     yield
     if pickle.dumps(np.random.get_state()) != before:
-        np.random.set_state(state)
         _refuse_drawing(function)
 
 

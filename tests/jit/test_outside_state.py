@@ -55,6 +55,11 @@ def f(meals):
     assert (type(node.mass), names["workspace"](4)[0]) == (float, 2)
 
 
+def test_copying_an_object_is_no_change_to_its_class():
+    plain = define(f"{histories.PRELUDE}\nimport copy\ndef f(x): return x + copy.copy(FIRST).mass")
+    assert autojit(plain)(1.0) == 2.0
+
+
 def test_a_distribution_without_a_seed_is_refused():
     assert_refused(lambda x: x + scipy.stats.Normal().sample(2), np.zeros(2), match="random state")
     assert_same(lambda x: x + scipy.stats.Normal().sample(2, rng=0), np.zeros(2))
