@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import inspect
 import io
 import itertools
@@ -14,12 +15,15 @@ import warnings
 from collections import deque
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+from unittest import mock
 
 import jax
 import numpy as np
 
 from autoloop import AutoloopError, autojit
+from autoloop.jit import cache
 from autoloop.jit.function import compiled_form
+from autoloop.jit.sizes import Open, Sizes
 
 _NUMBERS = (bool, int, float, complex, np.number, np.bool_)
 _TOLERANCE = {2: 1e-2, 4: 1e-4}  # By the bytes of a real part; 1e-9 for the rest.
@@ -145,6 +149,31 @@ def assert_staged(fn, *args, **kwargs) -> None:
     assert any(note.scope for note in notes), notes
     unrolled = [note for note in notes if note.verdict == "unrolled" and "a few Python objects" not in note.why]
     assert not unrolled, unrolled
+
+
+def for_any_size(fn, *, alike=False):
+    """`fn` compiled as if earlier calls had had other sizes. With `alike`, equal lengths always were equal."""
+    compiled = autojit(fn)
+
+    def opened(sizes):
+        made = Sizes([-1] * len(sizes) + [-1])
+        made.patterns = [tuple(Open(list(dict.fromkeys(sizes)).index(n) if alike else k) for k, n in enumerate(sizes))]
+        return made
+
+    @functools.wraps(fn)
+    def call(*args, **kwargs):
+        with mock.patch.object(cache, "Sizes", opened):
+            return compiled(*args, **kwargs)
+
+    call.compiled = compiled
+    return call
+
+
+def fixed_sizes(compiled) -> list[str]:
+    """Why a function needs a program for each size, or padded windows. Empty if it does not."""
+    families = compiled._cache.families.values()
+    reasons = [why.cause for family in families if family.decisions.any_size for why in family.decisions.static.values()]
+    return list(filter(None, [compiled._cache.obstacle, *reasons, *(family.decisions.padded for family in families)]))
 
 
 def define(source: str, name: str = "f", **namespace):

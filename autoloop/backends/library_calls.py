@@ -26,12 +26,22 @@ class _Real:
     function: Function
 
 
+@dataclass(frozen=True)
+class _Types:
+    out_avals: tuple[Any, ...]
+
+
 def library_call(real: Function, portable: Function, *operands: Any) -> list[jax.Array]:
     """What `real` gives for the operands. It must not raise, and `portable` must give the same types with JAX.
 
     A ufunc is called through its C loop, for operands of one dtype whose outer shapes are equal.
     """
     return library_p.bind(*operands, real=_Real(real), portable=jax.make_jaxpr(portable)(*operands))
+
+
+def native_call(real: Function, types: Sequence[Any], *operands: Any) -> list[jax.Array]:
+    """The same where only native code runs. Along an axis of `types` without a bound, `real` decides the length."""
+    return library_p.bind(*operands, real=_Real(real), portable=_Types(tuple(types)))
 
 
 def real_function(op: Op) -> Function | None:

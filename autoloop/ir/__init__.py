@@ -31,6 +31,7 @@ from autoloop.ir.editing import copy_block, copy_op, keep_carries, substitute
 from autoloop.ir.nodes import Block, Op, Value, scalar
 from autoloop.ir.operations import (
     COMPARISONS,
+    CROPPING,
     CUMULATIVE,
     ELEMENTWISE,
     LOOPS,
@@ -44,6 +45,7 @@ from autoloop.ir.operations import (
 
 __all__ = [
     "COMPARISONS",
+    "CROPPING",
     "CUMULATIVE",
     "ELEMENTWISE",
     "LOOPS",

@@ -68,7 +68,7 @@ def origin(value: Value, block: Block) -> Value:
     own = set(block.ops)
     while (op := value.op) is not None and op in own:
         position = op.outputs.index(value)
-        if op.name == "write" or op.name in SCATTERS:
+        if op.name in ("write", "patch") or op.name in SCATTERS:
             value = op.inputs[0]
         elif op.name in LOOPS and position < op.carries:
             if origin(op.body.results[position], op.body) is not op.body.params[position]:

@@ -122,6 +122,7 @@ class Op:
     update = _Operand[Value]()
     indices = _Operand[Value]()
     starts = _Operand[list[Value]]()
+    numbers = _Operand[list[Value]]()
     which = _Operand[Value]()
     cases = _Operand[list[Value]]()
     parts = _Operand[list[Value]]()

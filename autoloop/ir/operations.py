@@ -28,8 +28,11 @@ REDUCTIONS = {reduction: combine for combine, reduction in REDUCTION_OF.items()}
 CUMULATIVE = _names("cumsum cumprod cummax cummin")
 SCATTERS = _names("scatter scatter-add scatter-sub scatter-mul scatter-min scatter-max")
 MOVES = _names("read write reshape broadcast transpose iota concatenate slice rev pad gather")
+CROPPING = _names("window patch extend regroup")  # See `cropping`. Only native code has them.
 # Operations that the passes understand: they have no effect, cannot fail and always end. The rest are "opaque".
-PURE = ELEMENTWISE.union(REDUCTIONS, CUMULATIVE, SCATTERS, MOVES, _names("dot argmax argmin sort optimization_barrier"))
+PURE = ELEMENTWISE.union(
+    REDUCTIONS, CUMULATIVE, SCATTERS, MOVES, CROPPING, _names("dot argmax argmin sort optimization_barrier")
+)
 
 # The names of the operands. One with a star takes all that remain.
 OPERANDS: dict[str, tuple[str, ...]] = {
@@ -44,6 +47,8 @@ OPERANDS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(_names("concatenate sort optimization_barrier"), ("*parts",)),
     "read": ("array", "*starts"),
     "write": ("array", "update", "*starts"),
+    **dict.fromkeys(CROPPING, ("array", "*numbers")),
+    "patch": ("array", "update", "*numbers"),
     "gather": ("array", "indices"),
     "select_n": ("which", "*cases"),
     "cond": ("which",),

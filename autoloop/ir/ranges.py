@@ -67,15 +67,15 @@ def stride(loop: Op, position: int) -> Value | None:
     return addition.inputs[1 - addition.inputs.index(param)]
 
 
-def _limits_if_positive(count: Value) -> list[Value]:
+def limits_if_positive(count: Value) -> list[Value]:
     """Values that `count` does not exceed. Inside its loop it is positive, so a case that is not was not taken."""
     if least := count.made_by("min"):
-        return [limit for value in least.inputs for limit in _limits_if_positive(value)]
+        return [limit for value in least.inputs for limit in limits_if_positive(value)]
     if choice := count.made_by("max", "select_n"):
         cases = choice.inputs[choice.name == "select_n" :]
         positive = [case for case in cases if case.constant is None or case.constant > 0]
         if len(positive) == 1:
-            return _limits_if_positive(positive[0])
+            return limits_if_positive(positive[0])
     return [count]
 
 
@@ -150,7 +150,7 @@ class Ranges:
         loop = counter.binder
         if loop is None or loop.name != "for" or counter is not loop.body.params[-1]:
             return []
-        return [self.exact(limit).shifted(-1) for limit in _limits_if_positive(loop.count)]
+        return [self.exact(limit).shifted(-1) for limit in limits_if_positive(loop.count)]
 
     def _interval(self, value: Value) -> tuple[int, int]:
         if value not in self._bounds:

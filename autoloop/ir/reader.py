@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, primitives
 
-from autoloop.ir import PURE, Block, Op, Value, scalar
+from autoloop.ir import PURE, Block, Op, Value, cropping, scalar
 from autoloop.ir.builder import Builder, replaced
 
 CALLS = frozenset({"jit", "pjit", "closed_call", "core_call", "eval_jaxpr"})
@@ -78,6 +78,8 @@ class Reader:
     def equation(self, eqn: JaxprEqn, inputs: list[Value], out: Builder) -> Sequence[Value]:
         name = eqn.primitive.name
         outputs = [_value(var.aval) for var in eqn.outvars]
+        if eqn.primitive is cropping.PRIMITIVES.get(own := name.removeprefix("autoloop_")):
+            return out.push(Op(own, inputs, outputs, dict(eqn.params), primitive=eqn.primitive))
         if self.looks_into(eqn):
             if (callee := self.callee(eqn)) is not None:
                 return self.inline(callee, inputs, out)

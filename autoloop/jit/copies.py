@@ -8,9 +8,13 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import lax
 from jax.extend.core import Primitive, set_current_trace, take_current_trace
 
+from autoloop.backends.native.direct import LENGTH
+from autoloop.ir.cropping import OPEN
 from autoloop.jit.inputs import SMALL_INT, Spec, Walk, fingerprint
+from autoloop.jit.sizes import LONGEST, Length, Open, Pattern, Position, leaf_at
 from autoloop.library import border
 from autoloop.staging.containers import lists
 from autoloop.staging.state import objects
@@ -18,12 +22,15 @@ from autoloop.staging.state.hidden_state import Opaque
 from autoloop.staging.state.objects import Namespace, Pin, Shape
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA, NONE, Input, Origins
+from autoloop.values import crops
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
-from autoloop.values.buffers import Storage
+from autoloop.values.buffers import Storage, view_of
 from autoloop.values.forms import Symbol
+from autoloop.values.integers import Int
 from autoloop.values.scalar import PYTHON_NUMBERS, Scalar, is_number, limits_of
 from autoloop.values.traced import Kind
+from autoloop.values.windows import Span, bounds_of, full
 
 input_p = Primitive("autoloop_input")
 """An input that is found in the middle of a trace. Its equations become the program's parameters afterwards."""
@@ -51,8 +58,11 @@ class Copier:
     ) -> None:
         self.walk, self.tracer_kind, self.static_roots, self._namespace = walk, tracer_kind, static_roots, namespace
         self.copies: dict[int, Copy] = {}
-        self.inputs: dict[int, Input] = {}
-        self.static_leaves: dict[int, Any] = {}
+        self.inputs: dict[Position, Input] = {}
+        self.static_leaves: dict[Position, Any] = {}
+        self.lengths: dict[Length, Length] = {}
+        """For each open axis, the input that gives its length."""
+        self._lengths: dict[Open, tuple[Length, Int]] = {}
         self.roots_with_constants: set[Hashable] = set()
         self.classes: list[type] = []
         self.narrowed = False
@@ -67,7 +77,7 @@ class Copier:
         self._root, self._first_leaf = root, self._leaf_count
         return self._build(spec, name)
 
-    def parameter(self, position: int, shape: tuple[int, ...], dtype: Any) -> Any:
+    def parameter(self, position: Position, shape: tuple[int, ...], dtype: Any) -> Any:
         with set_current_trace(self._top):
             return input_p.bind(aval=jax.core.ShapedArray(shape, dtype), position=position)
 
@@ -99,6 +109,31 @@ class Copier:
         self.narrowed |= narrow != dtype and isinstance(value, (np.ndarray, np.generic))
         return self.parameter(position, shape, narrow), DATA if is_data else frozenset({origin})
 
+    def _spans(self, name: str, shape: Pattern) -> list[Span]:
+        """Of the next leaf. An open length is an input, unless it has turned out to be needed as a constant."""
+        spans = []
+        for axis, size in enumerate(shape):
+            here = Length(self._leaf_count, axis)
+            if isinstance(size, Open) and size not in self._lengths:
+                self._lengths[size] = here, self._length(here, Input(size, f"{name}.shape[{axis}]"))
+            at, length = self._lengths[size] if isinstance(size, Open) else (here, size)
+            spans.append(full(length) if isinstance(length, int) else Span(0, length, OPEN))
+            if not isinstance(length, int):
+                self.lengths[here] = at
+        return spans
+
+    def _length(self, at: Length, origin: Input) -> Int:
+        self.inputs[at] = origin
+        if origin in current().decisions.static or self._root in self.static_roots:
+            self.static_leaves[at] = fingerprint(known := leaf_at(self.walk, at))
+            return known
+        current().has_cropped = True
+        with set_current_trace(self._top):
+            value = lax.convert_element_type(self.parameter(at, (), LENGTH), np.int64)
+        length = Scalar(value, Kind.PYTHON, frozenset({origin}), Symbol(0, LONGEST, key=origin).form)
+        crops.name(length)
+        return length
+
     def _same(self, name: str, pin: Pin) -> Any:
         if is_number(pin.value) and not is_argument(self._root):
             self.roots_with_constants.add(self._root)
@@ -118,11 +153,13 @@ class Copier:
             form = Symbol(*bounds, key=next(iter(origins))).form
         return Scalar(value, _kind_of_class(cls), origins, form)
 
-    def _array(self, name: str, shape: tuple[int, ...], dtype: np.dtype, layout: str | None, writeable: bool) -> Array:
+    def _array(self, name: str, shape: Pattern, dtype: np.dtype, layout: str | None, writeable: bool) -> Array:
         # An argument's contents are data. A global array is often a table, and may be needed as a constant.
         is_data = is_argument(self._root) and self._root not in self.static_roots
-        value, origins = self._leaf(name, shape, dtype, is_data=is_data)
+        spans = self._spans(name, shape)
+        value, origins = self._leaf(name, bounds_of(spans), dtype, is_data=is_data)
         storage = Storage(value if origins else value.copy("K"), origins, layout, from_outside=True)
+        storage.own_view = view_of(spans)
         storage.writeable = writeable
         return self._keep(Array(storage, storage.own_view, Kind.NUMPY))
 

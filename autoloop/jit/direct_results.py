@@ -17,7 +17,8 @@ from autoloop.staging.state import objects
 from autoloop.staging.state.objects import UNBOUND, Namespace
 from autoloop.staging.templates.export import Plan, Run
 from autoloop.tracing.context import current
-from autoloop.tracing.signals import Restart, refuse
+from autoloop.tracing.origins import only_inputs
+from autoloop.tracing.signals import Restart, need_constant, refuse
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
 from autoloop.values.buffers import Buffer, Derived, Storage, holds
@@ -67,6 +68,10 @@ class DirectResults(Results):
         return jnp.asarray if kind > Kind.NUMPY else super().finisher(kind)
 
     def array(self, value: Array) -> Plan:
+        root = value.buffer.root
+        is_seen = id(root.stands_for) in self.given or id(root.stands_for) in self.bases
+        if is_seen and only_inputs(origins := current().seals[id(root)].origins):
+            need_constant(origins, "to decide whether a result is a view")
         if value.kind > Kind.NUMPY and value.is_window:
             inner = super().array(value)
             return lambda run: jnp.asarray(inner(run))
@@ -79,7 +84,7 @@ class DirectResults(Results):
 
     def _viewed(self, buffer: Buffer, view: View) -> Plan:
         base = self._base(buffer)
-        if view.is_whole(buffer.shape):
+        if buffer.is_all(view) if isinstance(buffer, Storage) else view.is_whole(buffer.shape):
             return base
         numbers, blank = list(map(self.integer, view.numbers)), view.with_numbers([0] * len(view.numbers))
         return lambda run: blank.with_numbers([number(run) for number in numbers]).of(base(run))

@@ -7,17 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from autoloop.backends.native.direct import Executable, Unsupported
+from autoloop.backends.native.direct import LENGTH, Executable, Unsupported
 from autoloop.jit.inputs import Walk
 from autoloop.jit.outside import CALL_TOKEN
 from autoloop.jit.program import Program
 from autoloop.jit.running import HopeFailed, Runner
+from autoloop.jit.sizes import Length, Position, leaf_at
+from autoloop.source import is_user_code
 from autoloop.staging.control import effects
 from autoloop.staging.templates.export import Run
 from autoloop.tracing.places import Place
 from autoloop.values.array import layout_of
 
-_AS_THEY_ARE = {(float, np.dtype(np.float64)), (int, np.dtype(np.int64))}
+_AS_THEY_ARE = {(float, np.dtype(np.float64)), (int, np.dtype(np.int64)), (int, LENGTH)}
+
+
+def _where(source: Any) -> str:
+    frames = source.traceback.frames if source and source.traceback else ()
+    return next((f", at line {frame.line_num}" for frame in frames if is_user_code(frame.file_name)), "")
 
 
 class NativeRunner(Runner):
@@ -26,7 +33,7 @@ class NativeRunner(Runner):
     def __init__(self, program: Program, walk: Walk, name: str, place: Place | None) -> None:
         super().__init__(program, walk, name, place)
         self.obstacle = ""
-        leaves = [None if position == CALL_TOKEN else walk.leaves[position] for position in program.inputs]
+        leaves = [None if position == CALL_TOKEN else leaf_at(walk, position) for position in program.inputs]
         dtypes = [aval.dtype for aval in program.jaxpr.in_avals]
         self.converted = [
             (k, dtype)
@@ -39,24 +46,40 @@ class NativeRunner(Runner):
         self.written = [
             next(k for k, leaf in enumerate(leaves) if leaf is walk.originals[at]) for at in program.written
         ]
+        positions: list[Position] = [*program.inputs]
+        for array in leaves[len(positions) :]:
+            positions.append(next(k for k, leaf in enumerate(walk.leaves) if leaf is array))
+        axes = {
+            k: [program.lengths.get(Length(at, axis)) for axis in range(np.ndim(leaves[k]))]
+            for k, at in enumerate(positions)
+            if isinstance(at, int) and isinstance(leaves[k], np.ndarray)
+        }
+        self.unused_lengths = list(
+            dict.fromkeys(at for each in axes.values() for at in each if at and at not in positions)
+        )
+        positions += self.unused_lengths
+        self.lengths = {k: [at and positions.index(at) for at in each] for k, each in axes.items() if any(each)}
+        leaves += self.unused_lengths
         self.layouts = [layout_of(leaf) if isinstance(leaf, np.ndarray) else "C" for leaf in leaves]
         assert all(leaf.dtype == dtype for leaf, dtype in zip(leaves, dtypes) if isinstance(leaf, np.ndarray))
-        self.is_plain = self.takes_all_leaves and not (self.converted or self.only_written)
+        self.is_plain = self.takes_all_leaves and not (self.converted or self.only_written or self.lengths)
 
     @functools.cached_property
     def executable(self) -> Executable | None:
         try:
             with self.precision():
-                return Executable(self.program.jaxpr, self.layouts, self.written, self.code_at)
+                return Executable(self.program.jaxpr, self.layouts, self.written, self.code_at, self.lengths)
         except Unsupported as why:
-            self.obstacle = str(why)
+            self.obstacle = str(why) + _where(why.source)
             return None
 
     def operands(self, walk: Walk, call: effects.Call | None) -> list[Any]:
         operands = self.arguments(walk, call and call.token)
         for k, dtype in self.converted:
             operands[k] = np.asarray(operands[k], dtype)
-        return operands + [walk.originals[position] for position in self.only_written]
+        operands += [walk.originals[position] for position in self.only_written]
+        operands += [leaf_at(walk, at) for at in self.unused_lengths]
+        return operands
 
     def run(self, walk: Walk, call: effects.Call | None) -> Any:
         program, executable = self.program, self.executable

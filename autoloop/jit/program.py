@@ -21,6 +21,7 @@ from autoloop.jit.direct_results import DirectResults
 from autoloop.jit.inputs import Spec, Walk
 from autoloop.jit.outside import Outside
 from autoloop.jit.roots import Root
+from autoloop.jit.sizes import Length, Position
 from autoloop.jit.transformed_results import TransformedResults
 from autoloop.source import PROGRAM_FRAMES, room_for_frames
 from autoloop.staging.control import blocks
@@ -46,6 +47,8 @@ class Request(NamedTuple):
     checks: bool
     dialect: str | None
     backend: Backend
+    is_open: bool = False
+    """Whether it stands for calls of other sizes too."""
 
 
 @dataclass
@@ -53,15 +56,17 @@ class Program:
     """`jaxpr` takes the leaves at `inputs`. It gives the values for the plans, then the failure `registers`."""
 
     jaxpr: ClosedJaxpr
-    inputs: list[int]
+    inputs: list[Position]
+    lengths: dict[Length, Length]
+    is_cropped: bool
     wide: bool
     hopeful: bool
     backend: Backend
     is_plain_numpy: bool
     # When it serves
     roots: list[Root]
-    static_leaves: dict[int, Any]
-    input_origins: dict[int, Input]
+    static_leaves: dict[Position, Any]
+    input_origins: dict[Position, Input]
     # What a run gives
     result: Plan | None
     write_back: Callable[[Run], None] | None
@@ -74,10 +79,17 @@ class Program:
     static: dict[str, Reason | None]
 
 
+class NeedsSizes(Exception):
+    """There can be no program for any size. Says why."""
+
+
 def trace_program(request: Request, decisions: Decisions) -> Program:
+    """What is refused with cropped windows is tried with padded ones, which have constants where those have none."""
     decisions.uses_jax |= request.walk.has_jax
-    has_operators = False
+    has_operators, first_refusal = False, None
     while True:
+        if request.is_open and (decisions.uses_jax or decisions.padded):
+            raise NeedsSizes(decisions.padded or "It computes with JAX.")
         attempt = _Attempt(request, decisions, has_operators)
         try:
             with room_for_frames(PROGRAM_FRAMES):
@@ -85,7 +97,10 @@ def trace_program(request: Request, decisions: Decisions) -> Program:
         except Signal:
             signal, has_operators = attempt.trace.signal, attempt.outside.unconverted.has_operators
         if isinstance(signal, Refusal) and not (isinstance(signal, NeedsConstant) and _decide(signal, decisions)):
-            raise signal.error(last_line(request.function)) from None
+            error = first_refusal = first_refusal or signal.error(last_line(request.function))
+            if not (attempt.trace.crops and attempt.trace.has_cropped):
+                raise error from None
+            decisions.pad(signal.cause + (f" That is at line {signal.place.line}." if signal.place else ""))
 
 
 def _decide(signal: NeedsConstant, decisions: Decisions) -> bool:
@@ -200,6 +215,8 @@ class _Attempt:
         return Program(
             jaxpr=closed,
             inputs=list(compress(positions, used)),
+            lengths=copier.lengths,
+            is_cropped=self.trace.has_cropped,
             wide=self.wide,
             hopeful=self.decisions.hopeful,
             backend=self.request.backend,
@@ -217,7 +234,7 @@ class _Attempt:
             static={origin.name: self.decisions.static.get(origin) for origin in origins} | dict.fromkeys(asked_for),
         )
 
-    def _find_lengths(self, closed: ClosedJaxpr, is_length: list[bool], positions: list[int]) -> None:
+    def _find_lengths(self, closed: ClosedJaxpr, is_length: list[bool], positions: list[Position]) -> None:
         """Run the part of the program that decides the lengths of its results, if that needs no input."""
         lengths, used = passes.prune(closed, is_length, effects=False)
         needed: list[Any] = [self.outside.copier.inputs.get(position) for position in compress(positions, used)]
@@ -232,7 +249,7 @@ class _Attempt:
             self.results.known_lengths.extend(map(int, jax.jit(jaxpr_as_fun(lengths))()))
 
 
-def _with_parameters(closed: ClosedJaxpr) -> tuple[ClosedJaxpr, list[int]]:
+def _with_parameters(closed: ClosedJaxpr) -> tuple[ClosedJaxpr, list[Position]]:
     """With the inputs that the trace met as its parameters, and the position of each among the leaves."""
     given = [eqn for eqn in closed.eqns if eqn.primitive is input_p]
     rest = [eqn for eqn in closed.eqns if eqn.primitive is not input_p]

@@ -14,6 +14,7 @@ from autoloop.backends.xla import transfer
 from autoloop.jit.inputs import Walk
 from autoloop.jit.outside import CALL_TOKEN
 from autoloop.jit.program import Program, refusal_at
+from autoloop.jit.sizes import leaf_at
 from autoloop.staging.control import effects
 from autoloop.staging.templates.export import Run
 from autoloop.tracing import failures
@@ -45,12 +46,14 @@ class Runner:
         self.first_register = len(program.jaxpr.out_avals) - len(program.registers)
         self.code_at = self.first_register + program.registers.index(failures.CODE) if program.registers else None
         self.has_token = CALL_TOKEN in program.inputs
-        leaves = [None if position == CALL_TOKEN else walk.leaves[position] for position in program.inputs]
+        leaves = [None if position == CALL_TOKEN else leaf_at(walk, position) for position in program.inputs]
         avals = program.jaxpr.in_avals
         self.large = [
             k for k, leaf in enumerate(leaves) if isinstance(leaf, np.ndarray) and transfer.is_large(avals[k])
         ]
-        self.narrowed = [k for k, leaf in enumerate(leaves) if _is_narrowed_integer(leaf, avals[k].dtype)]
+        self.narrowed = [
+            k for k, leaf in enumerate(leaves) if not program.wide and _is_narrowed_integer(leaf, avals[k].dtype)
+        ]
         written = [walk.originals[position] for position in program.written]
         donated = [k for k in self.large if any(leaves[k] is array for array in written)]
         apply = functools.partial(_apply, program)
@@ -61,8 +64,7 @@ class Runner:
         self.takes_leaves = self.takes_all_leaves and not (self.large or self.narrowed)
 
     def arguments(self, walk: Walk, token: Any = None) -> list[Any]:
-        leaves = walk.leaves
-        given = [token if position == CALL_TOKEN else leaves[position] for position in self.program.inputs]
+        given = [token if position == CALL_TOKEN else leaf_at(walk, position) for position in self.program.inputs]
         for k in self.narrowed:
             array = np.asarray(given[k])
             if (array.astype(self.program.jaxpr.in_avals[k].dtype) != array).any():

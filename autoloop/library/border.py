@@ -41,7 +41,7 @@ def note_jax() -> None:
     trace = current()
     if not trace.decisions.uses_jax:
         trace.decisions.uses_jax = True
-        if trace.outside.assumed_numpy:
+        if trace.outside.assumed_numpy or trace.crops:
             raise Restart
 
 

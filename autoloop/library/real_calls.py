@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,12 +13,18 @@ import numpy as np
 from jax import lax
 from jax.extend.core import jaxpr_as_fun
 
-from autoloop.backends.library_calls import Function, library_call
+from autoloop.backends.library_calls import Function, library_call, native_call
 from autoloop.errors import AutoloopError
-from autoloop.tracing import failures, places
+from autoloop.ir.cropping import OPEN
+from autoloop.staging.templates.leaves import Aval
+from autoloop.tracing import failures, guesses, places
 from autoloop.tracing.context import current
+from autoloop.tracing.guesses import WrongGuess
+from autoloop.tracing.origins import Origins
+from autoloop.values import crops, integers
 from autoloop.values import raw as raws
 from autoloop.values.raw import Raw
+from autoloop.values.windows import Padded, Span
 
 
 def are_possible() -> bool:
@@ -29,7 +36,7 @@ def ufunc_kernel(ufunc: np.ufunc, twin: Callable[..., Raw]) -> Callable[..., Raw
     """The ufunc's own loop where native code runs, and else `twin`."""
 
     def kernel(*operands: Raw) -> Raw:
-        code, shape = operands[0].dtype.char, np.broadcast_shapes(*(each.shape for each in operands))
+        code, shape = operands[0].dtype.char, lax.broadcast_shapes(*(each.shape for each in operands))
         if not are_possible() or f"{''.join(each.dtype.char for each in operands)}->{code}" not in ufunc.types:
             return twin(*operands)
         spread = (raws.broadcast(each, shape) for each in operands)
@@ -68,6 +75,45 @@ def call(name: str, real: Function, portable: Function, operands: Sequence[Raw],
         failed = lax.cond(jnp.isnan(results[0]).any(), lambda: through_python()[-1], lambda: np.False_)
     failures.check_rarely(failed, functools.partial(_exception, name, checked), operands)
     return results
+
+
+def on_windows(real: Function, operands: Sequence[Raw], types: Sequence[Aval], origins: Origins) -> list[Padded]:
+    """The arrays that `real` gives for cropped operands. It decides their lengths where `types` have no bound."""
+    latest, site, trace = threading.local(), places.stack(), current()
+    varying = [(k, axis) for k, (shape, _) in enumerate(types) for axis, size in enumerate(shape) if size >= OPEN]
+    blanks = [np.zeros([0 if size >= OPEN else size for size in shape], dtype) for shape, dtype in types]
+
+    def run(is_wanted: Any, *arrays: Any) -> list[Any]:
+        results, failed = blanks, True
+        try:
+            if is_wanted:
+                found = list(map(np.asarray, real(*arrays)))
+                if not all(map(_has_type, found, types)):
+                    raise WrongGuess(site)
+                results, failed = found, False
+        except Exception as error:
+            latest.error = error
+        return [*results, *(results[k].shape[axis] for k, axis in varying), failed]
+
+    if guesses.is_disproved(site):
+        crops.need_padding(origins, "A library function gives a result of another shape or type than it usually does.")
+    trace.has_cropped = True
+    avals = [jax.core.ShapedArray(*each) for each in (*types, *[((), np.int64)] * len(varying), ((), bool))]
+    is_wanted = np.True_ if trace.decisions.hopeful else failures.unfailed()
+    *outputs, failed = native_call(run, avals, is_wanted, *map(raws.lift, operands))
+    # Without checks too, since the results would be empty.
+    (failures.check_rarely if trace.checks else failures.record)(failed, lambda: vars(latest).pop("error"))
+    lengths = (integers.bounded(length, 0, OPEN, origins) for length in outputs[len(types) :])
+    return [
+        Padded(data, tuple(Span(0, next(lengths) if size >= OPEN else size, size) for size in data.shape))
+        for data in outputs[: len(types)]
+    ]
+
+
+def _has_type(array: np.ndarray, aval: Aval) -> bool:
+    shape, dtype = aval
+    is_alike = array.ndim == len(shape) and all(bound in (size, OPEN) for size, bound in zip(array.shape, shape))
+    return is_alike and (array.dtype.kind != "c" or dtype.kind == "c")
 
 
 def _checked(name: str, real: Function, types: Sequence[Any], place: places.Place | None, *arrays: Any) -> list[Any]:

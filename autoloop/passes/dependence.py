@@ -3,7 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from autoloop.ir import REDUCTION_OF, Block, Op, Value, dependents, follow, use_counts, walk
+import numpy as np
+
+from autoloop.ir import REDUCTION_OF, Block, Op, Value, dependents, follow, scalar, use_counts, walk
+from autoloop.ir.cropping import walks_of
 from autoloop.ir.ranges import Affine, Ranges
 
 
@@ -21,10 +24,10 @@ def find_accesses(loop: Op, position: int) -> Accesses | None:
     found = Accesses({loop.body.params[position]}, [], [])
 
     def accepts(op: Op, places: list[int]) -> bool:
-        if op.name == "write":
+        if is_write := op.name in ("write", "patch"):
             found.versions.add(op.output)
-        (found.reads if op.name == "read" else found.writes).append(op)
-        return places == [0] and op.name in ("read", "write")
+        (found.writes if is_write else found.reads).append(op)
+        return places == [0] and (is_write or op.name in ("read", "window"))
 
     return found if follow(loop.body, found.versions, accepts) == [position] else None
 
@@ -92,9 +95,11 @@ def _is_only_ever_set(body: Block, old: Value, new: Value) -> bool:
 
 def place(access: Op) -> tuple[list[Value], tuple[int, ...]]:
     """The starts and the shape of the slice that is read or written."""
-    if access.name == "read":
-        return access.starts, access.output.shape
-    return access.starts, access.update.shape
+    shape = (access.output if access.name in ("read", "window") else access.update).shape
+    if access.name in ("read", "write"):
+        return access.starts, shape
+    walks = walks_of(access)
+    return [walks[axis][0] if axis in walks else scalar(0, np.int64) for axis in range(len(shape))], shape
 
 
 class Dependence:

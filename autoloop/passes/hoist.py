@@ -44,7 +44,7 @@ def _hoist(body: Block, runs: bool, differentiable: bool, out: Builder) -> None:
 def _is_free(op: Op, free: set[Value]) -> bool:
     if op.name in ("broadcast", "iota"):
         return True
-    fuses = op.name in ELEMENTWISE or op.name in ("reshape", "optimization_barrier")
+    fuses = op.name in ELEMENTWISE or op.name in ("reshape", "window", "optimization_barrier")
     return fuses and op.output.size > 1 and all(value in free or not value.shape for value in op.inputs)
 
 
@@ -52,6 +52,6 @@ def _may_speculate(op: Op, differentiable: bool, depth: int) -> bool:
     # If the loop does not run, the gradient of hoisted arithmetic is zero times a slope that may be infinite.
     if differentiable and op.name not in MOVES and any(value.kind in "fc" for value in op.outputs):
         return False
-    if all(value.size <= MAX_SPECULATED_ELEMENTS for value in op.outputs + op.inputs[op.name == "read" :]):
+    if all(value.size <= MAX_SPECULATED_ELEMENTS for value in op.outputs + op.inputs[op.name in ("read", "window") :]):
         return True
     return depth == 0 and op.name not in ("dot", "sort")

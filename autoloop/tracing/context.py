@@ -28,6 +28,8 @@ class Decisions:
 
     A `hopeful` program is the quick one for calls in which nothing goes wrong: it finds only whether a check failed,
     and takes an unproven index in a loop not to be negative. If that fails, the call is repeated with the exact one.
+
+    With `any_size`, no size is made a constant for speed alone. `padded` says why windows cannot be cropped.
     """
 
     static: dict[Input, Reason] = field(default_factory=dict)
@@ -39,8 +41,15 @@ class Decisions:
     replaced_items: set[str] = field(default_factory=set)
     hopeful: bool = False
     uses_jax: bool = False
-    slices_stay_dynamic: bool = False
+    any_size: bool = False
+    padded: str = ""
     callbacks_reach_host: bool = False
+
+    def pad(self, why: str) -> None:
+        """Start again with padded windows. Other constants may be needed then."""
+        self.padded = why
+        self.static.clear()
+        self.unrolled.clear()
 
 
 class Note(NamedTuple):
@@ -95,6 +104,8 @@ class Trace:
     def __init__(self, decisions: Decisions, *, checks: bool, direct: bool, native: bool = False) -> None:
         self.decisions, self.checks, self.direct, self.native = decisions, checks, direct, native
         self.differentiable = not direct
+        self.crops = native and not (decisions.uses_jax or decisions.padded)
+        self.has_cropped = False
         self.blocks = [Block(start=0)]
         self.clock = 0
         self.signal: BaseException | None = None

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
+from autoloop.ir.cropping import is_open
 from autoloop.tracing import places
 from autoloop.tracing.context import Seal, Slot, current
 from autoloop.tracing.origins import NONE, Origins, loops_in
 from autoloop.tracing.signals import NeedsConstant, Refusal
-from autoloop.values import integers, views, windows
+from autoloop.values import crops, integers, views, windows
 from autoloop.values import raw as raws
 from autoloop.values.checks import raise_when
 from autoloop.values.integers import Bool
@@ -61,6 +63,8 @@ class Storage(Slot):
         self.writeable = True
         self.own_view = View.whole(self.shape)
         self.homes: list[Home] = []
+        self.stands_for: Storage | None = None
+        """Set if this is a copy of another, where NumPy may have a view."""
 
     @property
     def root(self) -> Storage:
@@ -73,9 +77,17 @@ class Storage(Slot):
     def mirrors(self) -> list[tuple[Storage, Home]]:
         return [mirror for block in current().blocks for mirror in block.mirrors.get(self, ())]
 
+    def is_all(self, view: View) -> bool:
+        """Whether the view has every item that exists."""
+        if view.is_static or not crops.are_possible() or view.key != self.own_view.key:
+            return view.is_whole(self.shape)
+        return all(axis.bound > 1 or isinstance(axis.length, int) for axis in view.axes)
+
     def read(self, view: View) -> Padded:
         if raws.is_known(self.value) and view.is_static:
             return views.read(self.value, view)
+        if not view.is_static and self.is_all(view):
+            return Padded(self.value, tuple(Span(0, axis.length, axis.bound) for axis in view.axes))
         return current().cached(("read", id(self.value), view.key), self.value, lambda: views.read(self.value, view))
 
     def write(self, view: View, value: Padded, origins: Origins, when: Bool = True, skip: Any = None) -> None:
@@ -132,7 +144,11 @@ class Derived:
         """`backward(old parent, new self)` gives the new parent; without it the buffer is read-only."""
         self.parent, self.parent_view, self.forward, self.backward = parent, parent_view, forward, backward
         self.layout, self.born = layout, current().tick()
-        example = forward(np.broadcast_to(np.zeros((), parent.dtype), [axis.bound for axis in parent_view.axes]))
+        bounds = [axis.bound for axis in parent_view.axes]
+        if is_open(bounds):
+            example = jax.eval_shape(forward, jax.ShapeDtypeStruct(bounds, parent.dtype))
+        else:
+            example = forward(np.broadcast_to(np.zeros((), parent.dtype), bounds))
         self.shape: tuple[int, ...] = example.shape
         self.dtype: np.dtype = example.dtype
 
@@ -182,7 +198,8 @@ class Compacted:
             scratch = Storage(leading.data, NONE)
             scratch.write(view, value, origins)
             value, origins = leading._replace(data=scratch.value), scratch.origins
-        self.root.write(self.root.own_view, Padded.of(windows.broadcast_to(value, self.extents)), origins, when)
+        places = tuple(Span(0, extent.reach, extent.bound) for extent in self.extents)
+        self.root.write(self.root.own_view, Padded(windows.broadcast_to(value, self.extents), places), origins, when)
 
 
 Buffer = Storage | Derived | Compacted
@@ -190,14 +207,21 @@ Buffer = Storage | Derived | Compacted
 
 def hold(value: Padded, origins: Origins, layout: str | None) -> tuple[Buffer, View]:
     """A new buffer with `value` in it, and the view of its real items."""
-    storage = Storage(value.data, origins, layout)
+    for extent in value.extents:
+        if isinstance(extent, Span) and extent.is_cropped:
+            crops.name(extent.length)
+    storage = Storage(value.cropped().data, origins, layout)
     if any(isinstance(extent, Mask) for extent in value.extents):
+        storage.own_view = view_of([Span(0, extent.reach, extent.bound) for extent in value.extents])
         buffer = Compacted(storage, value.extents)
         return buffer, buffer.own_view
-    spans = [extent for extent in value.extents if isinstance(extent, Span)]
-    axes = tuple(views.Axis(base, 1, span.length, span.bound) for base, span in enumerate(spans))
-    storage.own_view = View(tuple(span.offset for span in spans), axes)
+    storage.own_view = view_of([extent for extent in value.extents if isinstance(extent, Span)])
     return storage, storage.own_view
+
+
+def view_of(spans: Sequence[Span]) -> View:
+    axes = tuple(views.Axis(base, 1, span.length, span.bound) for base, span in enumerate(spans))
+    return View(tuple(span.offset for span in spans), axes)
 
 
 def seal(buffer: Buffer, origins: Origins) -> None:

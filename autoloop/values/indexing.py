@@ -7,7 +7,7 @@ from typing import Any
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import NONE, only_inputs
 from autoloop.tracing.signals import NeedsConstant
-from autoloop.values import integers
+from autoloop.values import crops, integers
 from autoloop.values.array import Array
 from autoloop.values.checks import position, raise_when
 from autoloop.values.integers import Int
@@ -15,7 +15,7 @@ from autoloop.values.scalar import Scalar
 from autoloop.values.traced import origins_of
 from autoloop.values.views import Axis, View
 
-SLICE_LENGTH = "It decides the length of a slice in a loop."
+_NEAR = 2**20
 
 
 def subview(array: Array, entries: list[Any]) -> Array:
@@ -30,7 +30,7 @@ def subview(array: Array, entries: list[Any]) -> Array:
         axis = array.view.axes[base]
         if isinstance(entry, slice):
             start, step, length = resolve(entry, axis.length)
-            bound = length if isinstance(length, int) else max(min(integers.upper(length), axis.bound), 0)
+            bound = crops.bound_for(length, axis.bound)
             axes.append(Axis(base, step, length if bound else 0, bound))
             origin.append(start)
         else:
@@ -61,6 +61,10 @@ def _walk(start: Int | None, stop: Int | None, step: Int, size: Int, backward: b
     lo, hi = (-1, integers.sub(size, 1)) if backward else (0, size)
     first = (hi if backward else lo) if start is None else _clipped(start, size, lo, hi)
     last = (lo if backward else hi) if stop is None else _clipped(stop, size, lo, hi)
+    if isinstance(size, Scalar) and not backward:
+        # An end that is left unclipped only empties the slice sooner. So `x[2:]` and `x[:-2]` have one length.
+        first = start if isinstance(start, int) and 0 <= start < _NEAR else first
+        last = integers.add(size, stop) if isinstance(stop, int) and -_NEAR < stop < 0 else last
     span = integers.maximum(integers.sub(first, last) if backward else integers.sub(last, first), 0)
     if start is not None and stop is not None:
         span = _at_most_as_written(span, *((stop, start) if backward else (start, stop)))
@@ -93,11 +97,11 @@ def _at_most_as_written(span: Int, low: Int, high: Int) -> Int:
 def _prefer_static(start: Int | None, stop: Int | None, step: Int, size: Int) -> None:
     """In a loop, a slice whose length an argument decides would cost its whole axis at every step."""
     trace = current()
-    if trace.decisions.slices_stay_dynamic or len(trace.blocks) == 1:
+    if trace.decisions.any_size or len(trace.blocks) == 1:
         return
     ends = [0 if start is None else start, size if stop is None else stop]
     length = integers.form(ends[1]).minus(integers.form(ends[0]))
     deciding = frozenset(symbol.key for symbol, _ in length.terms)
     candidates: list[Any] = [deciding, origins_of(ends) if deciding else NONE, origins_of(step)]
     for origins in filter(only_inputs, candidates):
-        raise NeedsConstant(origins, SLICE_LENGTH, "")
+        raise NeedsConstant(origins, crops.FOR_SPEED, "")

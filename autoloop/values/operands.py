@@ -10,9 +10,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from autoloop.ir.cropping import OPEN
 from autoloop.tracing import failures
 from autoloop.tracing.signals import refuse
-from autoloop.values import integers, windows
+from autoloop.values import crops, integers, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
 from autoloop.values.checks import raise_when
@@ -140,6 +141,8 @@ def concatenate(parts: list[Padded], axis: int, message: str) -> Padded:
         datas = [part.data for part in parts]
         data = np.concatenate(datas, axis) if all(map(raws.is_known, datas)) else jax.lax.concatenate(datas, axis)
         return Padded(data, (*before, windows.full(bound), *after))
+    if crops.are_possible() and bound > 1:
+        return _concatenate_cropped([part.leading() for part in parts], axis, min(bound, OPEN))
     data = raws.resize(raws.lift(parts[0].leading([axis]).data), axis, bound)
     length = parts[0].extents[axis].length
     for part in parts[1:]:
@@ -148,6 +151,23 @@ def concatenate(parts: list[Padded], axis: int, message: str) -> Padded:
         data = jax.lax.dynamic_update_slice_in_dim(data, block, start, axis, allow_negative_indices=False)
         length = integers.add(length, part.extents[axis].length)
     return Padded(data, (*before, windows.Span(0, length, bound), *after))
+
+
+def _concatenate_cropped(parts: list[Padded], axis: int, bound: int) -> Padded:
+    """Along the first axis, the first part grows in place if nothing else needs it."""
+    length = integers.total(part.shape[axis] for part in parts)
+    whole = parts[0].with_extent(axis, windows.Span(0, length, bound), parts[0].data)
+    if grows := axis == 0 and parts[0].data.size > 1:
+        data = crops.extended(parts[0].cropped().data, length, bound)
+    else:
+        data = whole._replace(data=raws.zeros(windows.bounds_of(whole.extents), whole.data.dtype)).cropped().data
+    start: integers.Int = 0
+    for k, part in enumerate(parts):
+        if part.data.size and not (grows and k == 0):
+            walks = [(start if along == axis else 0, 1, size) for along, size in enumerate(part.shape)]
+            data = crops.patched(data, part.data, walks)
+        start = integers.add(start, part.shape[axis])
+    return whole._replace(data=data)
 
 
 def as_operand(value: Any) -> Any:

@@ -120,17 +120,19 @@ def reshape(value: Raw, shape: tuple[int, ...]) -> Raw:
 
 def where(condition: Raw, yes: Raw, no: Raw) -> Raw:
     """Of operands that have one dtype."""
-    shape = np.broadcast_shapes(condition.shape, yes.shape, no.shape)
+    shape = lax.broadcast_shapes(condition.shape, yes.shape, no.shape)
     if condition.shape:
         condition = broadcast(condition, shape)
     return lax.select_n(condition, broadcast(no, shape), broadcast(yes, shape))
 
 
-def pick(selector: Raw, options: Sequence[Raw]) -> Raw:
-    """`options[selector]`, of options that have one shape and dtype."""
+def pick(selector: Raw, options: Sequence[Raw], *, are_cropped: bool = False) -> Raw:
+    """`options[selector]`, of options that have one shape and dtype, though perhaps other lengths."""
     first = options[0]
     if all(option is first for option in options):
         return first
+    if are_cropped and first.shape:
+        return lax.switch(cast(selector, np.dtype(np.int32)), [lambda each=each: each for each in options])
     if all(map(is_known, options)):
         if (
             selector.dtype == first.dtype == bool

@@ -11,7 +11,7 @@ import numpy as np
 from autoloop.tracing import failures
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import Origins
-from autoloop.values import integers, operands, windows
+from autoloop.values import crops, integers, operands, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, Flat, result
 from autoloop.values.indexing import subview
@@ -19,7 +19,7 @@ from autoloop.values.mixed import Mixed
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar, is_number, kind_of
 from autoloop.values.traced import Kind, Traced, origins_of
-from autoloop.values.windows import Extent, Mask, Padded
+from autoloop.values.windows import Extent, Mask, Padded, Span
 
 _INVALID = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays "
@@ -91,6 +91,9 @@ def _with_picked(target: Padded, subscript: Subscript, value: Padded, combine: s
         flat, mask = _masked(target, subscript)
         data = _fitted(value, subscript, (mask, *flat.extents[1:]))
         data = raws.where(raws.along(mask.bits, 0, data.ndim), data, raws.lift(flat.data))
+        if (count := len(subscript.axes)) > 1 and flat.extents[0].is_cropped:
+            spans = (Span(0, extent.length, extent.bound) for extent in target.extents[:count])
+            return flat._replace(data=data).regrouped((*spans, *target.extents[count:]))
         return target._replace(data=raws.reshape(data, target.data.shape))
     target, places, extents = _places(target, subscript)
     is_known = all(map(raws.is_known, (target.data, value.data, *places))) and not value.is_window
@@ -198,18 +201,20 @@ def _masked(source: Padded, subscript: Subscript) -> tuple[Padded, Mask]:
     mask = subscript.arrays[0]
     for axis, (own, target) in enumerate(zip(mask.extents, source.extents)):
         mask = windows.matched(mask, axis, target, IndexError, _MASK_LENGTH)
-        if windows.start_together(own, target):
+        if windows.start_together(own, target) and own.bound == target.bound:
             # With the mask's own length, all that one mask picks from several windows lines up without being moved.
             mask, source = mask.with_extent(axis, own, mask.data), source.with_extent(axis, own, source.data)
     return source.flattened(0, len(mask.extents)), flat_mask(mask, subscript.origins)
 
 
 def flat_mask(mask: Padded, origins: Origins) -> Mask:
-    def real_bits() -> Raw:
-        return raws.reshape(mask.filled(False), (mask.data.size,))
+    def real_bits() -> Mask:
+        flat = mask.flattened() if crops.are_possible() else mask
+        bits = raws.reshape(flat.filled(False), (flat.data.size,))
+        return Mask(bits, origins, flat.extents[0].reach if crops.are_possible() else len(bits))
 
     key = ("bits", id(mask.data), tuple(extent.key for extent in mask.extents))
-    return Mask(current().cached(key, mask, real_bits), origins)
+    return current().cached(key, mask, real_bits)._replace(origins=origins)
 
 
 def nonzero(mask: Padded, origins: Origins) -> list[Padded]:
@@ -217,7 +222,9 @@ def nonzero(mask: Padded, origins: Origins) -> list[Padded]:
         return [Padded.of(places) for places in np.nonzero(mask.data)]
     extent = flat_mask(mask, origins)
     ranks = (raws.along(each.ranks(), axis, mask.data.ndim) for axis, each in enumerate(mask.extents))
-    return [Padded(raws.broadcast(rank, mask.data.shape).reshape(-1), (extent,)) for rank in ranks]
+    return [
+        Padded(mask._replace(data=raws.broadcast(rank, mask.data.shape)).flattened().data, (extent,)) for rank in ranks
+    ]
 
 
 def _places(source: Padded, subscript: Subscript) -> tuple[Padded, tuple[Raw, ...], tuple[Extent, ...]]:

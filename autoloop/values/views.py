@@ -8,10 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import lax
 
-from autoloop.values import integers, windows
+from autoloop.ir.builder import replaced
+from autoloop.tracing.origins import DATA
+from autoloop.values import crops, integers, windows
 from autoloop.values import raw as raws
 from autoloop.values.integers import Int
 from autoloop.values.raw import Raw
+from autoloop.values.scalar import Scalar
+from autoloop.values.traced import Kind
 from autoloop.values.windows import Padded, Span
 
 
@@ -90,7 +94,7 @@ class _Reach(NamedTuple):
     size: int
     step: Int
     extent: Span
-    first: Int | None = None  # Set when the items must be gathered one by one, starting here.
+    first: Int | None = None  # Set when the items must be picked from the whole axis, starting here.
 
 
 def extents_of(view: View, shape: tuple[int, ...]) -> tuple[Span, ...]:
@@ -109,7 +113,15 @@ def read(data: Raw, view: View) -> Padded:
     if 0 in bounds or 0 in data.shape:
         return Padded(raws.zeros(bounds, raws.canonical(data.dtype)), extents)
     block = _block(raws.lift(data), reaches)
+    if walks := {
+        k: (r.first, r.step, r.extent.length)
+        for k, r in enumerate(reaches)
+        if r.first is not None and r.extent.is_cropped
+    }:
+        block = crops.walked(block, walks, [r.extent.bound if k in walks else r.size for k, r in enumerate(reaches)])
     for axis, (_, _, step, extent, first) in enumerate(reaches):
+        if axis in walks:
+            continue
         if first is not None:
             block = windows.take(block, integers.raw(first) + integers.raw(step) * raws.iota(extent.bound), axis)
             continue
@@ -138,6 +150,8 @@ def write(data: Raw, view: View, value: Raw, when: Raw | None = None) -> Raw:
     for axis in view.axes:
         if axis.base is None and not isinstance(axis.length, int):
             masks.append(integers.flag(integers.less(0, axis.length)))
+    if crops.are_possible() and any(reach.first is not None for reach in reaches):
+        return _patched(data, view, reaches, value, masks)
     for base, reach in enumerate(reaches):
         value, mask = _spread(value, base, reach)
         if mask is not None:
@@ -151,6 +165,15 @@ def write(data: Raw, view: View, value: Raw, when: Raw | None = None) -> Raw:
         return value
     corner = [integers.raw(reach.corner) for reach in reaches]
     return lax.dynamic_update_slice(data, value, corner, allow_negative_indices=False)
+
+
+def _patched(data: Raw, view: View, reaches: list[_Reach], value: Raw, conditions: list[Raw]) -> Raw:
+    walks = [(start, reach.step, reach.extent.length) for start, reach in zip(view.origin, reaches)]
+    axis = next(axis for axis, reach in enumerate(reaches) if reach.first is not None)
+    start, step, length = walks[axis]
+    for condition in conditions:
+        length = integers.select(Scalar(condition, Kind.PYTHON, DATA), length, 0)
+    return crops.patched(data, value, replaced(walks, axis, (start, step, length)))
 
 
 def _spread(value: Raw, axis: int, reach: _Reach) -> tuple[Raw, Raw | None]:
@@ -185,7 +208,7 @@ def _reach(start: Int, axis: Axis, size: int) -> _Reach:
     if isinstance(step, int) and isinstance(length, int):
         corner = start if step > 0 else integers.add(start, step * (length - 1))
         return _Reach(corner, abs(step) * (length - 1) + 1, step, windows.full(length))
-    if not isinstance(step, int) or abs(step) > 1:
+    if not isinstance(step, int) or abs(step) > 1 or crops.are_possible():
         return _Reach(0, size, step, Span(0, length, bound), first=start)
     # The block stays inside the buffer, so the items may start part of the way into it.
     bound = min(bound, size)

@@ -1,7 +1,8 @@
-"""Windows: arrays of bounded size, of which a traced span or mask is real and the rest is padding."""
+"""Windows: arrays of which a traced span or mask is real. The rest is padding, or is cropped away (`crops`)."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -9,10 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from autoloop.ir.builder import replaced
+from autoloop.ir.cropping import OPEN
 from autoloop.tracing import failures
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import NONE, Origins
-from autoloop.values import integers
+from autoloop.tracing.signals import need_constant
+from autoloop.values import crops, integers
 from autoloop.values import raw as raws
 from autoloop.values.checks import raise_when
 from autoloop.values.integers import Int
@@ -37,6 +41,16 @@ class Span(NamedTuple):
         return isinstance(self.length, int) and self.length == self.bound
 
     @property
+    def is_cropped(self) -> bool:
+        """One item needs no loop, and so keeps its padding."""
+        return self.bound > 1 and not self.is_full and crops.are_possible()
+
+    @property
+    def reach(self) -> Int:
+        """How many places exist."""
+        return self.length if self.is_cropped else self.bound
+
+    @property
     def origins(self) -> Origins:
         return origins_of(self.offset, self.length)
 
@@ -56,10 +70,15 @@ class Span(NamedTuple):
 
 
 class Mask(NamedTuple):
-    """Along an axis, the places where `bits` holds are real."""
+    """Along an axis, the places where `bits` holds are real. `reach` places exist."""
 
     bits: Raw
     origins: Origins
+    reach: Int
+
+    @property
+    def is_cropped(self) -> bool:
+        return not integers.same(self.reach, self.bound)
 
     @property
     def is_full(self) -> bool:
@@ -76,7 +95,8 @@ class Mask(NamedTuple):
     @property
     def length(self) -> Int:
         def count() -> Int:
-            return integers.bounded(jnp.sum(self.bits, dtype=raws.index_dtype()), 0, self.bound, self.origins)
+            most = integers.upper(self.reach)
+            return integers.bounded(jnp.sum(self.bits, dtype=raws.index_dtype()), 0, most, self.origins)
 
         return current().cached(("count", self.key), self.bits, count)
 
@@ -90,12 +110,15 @@ class Mask(NamedTuple):
         return current().cached(("ranks", self.key), self.bits, count)
 
     def places(self) -> Raw:
-        """The real places in order, then zeros."""
+        """The real places in order, then zeros as padding."""
 
         def find() -> Raw:
             places = raws.iota(self.bound)
             targets = jnp.where(self.bits, self.ranks(), self.bound)
-            return jnp.zeros_like(places).at[targets].set(places, mode="drop", wrap_negative_indices=False)
+            blank = crops.cropped(
+                jnp.zeros_like(places), {0: self.length} if crops.are_possible() and self.bound > 1 else {}
+            )
+            return blank.at[targets].set(places, mode="drop", wrap_negative_indices=False)
 
         return current().cached(("places", self.key), self.bits, find)
 
@@ -137,9 +160,25 @@ class Padded(NamedTuple):
         """Which places are real, shaped to broadcast against the data; `None` if all are."""
         return valid_places(self.extents, axes)
 
+    def cropped(self) -> Padded:
+        """Without the places that need not exist. What is repeated or counted along an axis has them until then."""
+        lengths = {axis: extent.reach for axis, extent in enumerate(self.extents) if extent.is_cropped}
+        return self._replace(data=crops.cropped(self.data, lengths)) if lengths else self
+
+    def padded(self) -> Raw:
+        """The data with every place up to its bounds, of which those that were cropped away hold anything."""
+        data = self.data
+        for axis, extent in enumerate(self.extents):
+            if extent.bound >= OPEN:
+                need_constant(extent.origins, "as the length of an array that needs a bound here")
+            data = take(data, raws.iota(extent.bound), axis) if extent.is_cropped else data
+        return data
+
     def filled(self, padding: object, axes: Sequence[int] | None = None) -> Raw:
         """The data, with `padding` wherever it is not real."""
-        valid, data = self.valid(axes), raws.lift(self.data)
+        axes = range(len(self.extents)) if axes is None else axes
+        valid = self.valid([k for k in axes if isinstance(self.extents[k], Mask) or not self.extents[k].is_cropped])
+        data = raws.lift(self.cropped().data)
         return data if valid is None else raws.where(valid, data, np.asarray(padding, data.dtype))
 
     def with_extent(self, axis: int, extent: Extent, data: Raw) -> Padded:
@@ -170,15 +209,27 @@ class Padded(NamedTuple):
         if stop - first == 1:
             return self
         bounds, merged = self.data.shape, self.extents[first:stop]
-        size = int(np.prod(bounds[first:stop]))
+        size = math.prod(bounds[first:stop])
         extent: Extent = full(size)
+        if size > 1 and crops.are_possible() and not all(each.is_full for each in merged):
+            leading = self.leading(range(first, stop))
+            length = integers.product(leading.shape[first:stop])
+            extent = Span(0, length, max(crops.bound_for(length, min(size, OPEN)), 2))
+            return leading.regrouped((*self.extents[:first], extent, *self.extents[stop:]))
         if (valid := valid_places(merged)) is not None:
             key = ("flat", tuple(each.key for each in merged))
             shape = bounds[first:stop]
             bits = current().cached(key, merged, lambda: raws.reshape(raws.broadcast(valid, shape), (size,)))
-            extent = Mask(bits, self.origins)
+            extent = Mask(bits, self.origins, size)
         data = raws.reshape(self.data, (*bounds[:first], size, *bounds[stop:]))
         return Padded(data, (*self.extents[:first], extent, *self.extents[stop:]))
+
+    def regrouped(self, extents: tuple[Extent, ...]) -> Padded:
+        """The same places in order, along other axes. For a cropped window."""
+        bounds = bounds_of(extents)
+        if not (self.data.size and math.prod(bounds)):
+            return Padded(raws.zeros(bounds, self.data.dtype), extents)
+        return Padded(crops.regrouped(self.cropped().data, [each.reach for each in extents], bounds), extents)
 
 
 def valid_places(extents: Sequence[Extent], axes: Sequence[int] | None = None) -> Raw | None:
@@ -197,9 +248,15 @@ def _move(data: Raw, axis: int, source: Extent, target: Extent) -> Raw:
     if not (source.bound and target.bound):
         return raws.resize(data, axis, target.bound)
     if isinstance(source, Mask):
-        data, source = take(data, source.places(), axis), full(source.bound)
+        data, source = take(data, source.places(), axis), Span(0, source.length, source.bound)
     if isinstance(target, Mask):
         return take(data, target.ranks() + integers.raw(source.offset), axis)
+    if source.key == target.key:
+        return data
+    if target.is_cropped:
+        return crops.cropped(data, {axis: target.length}, replaced(data.shape, axis, target.bound))
+    if source.is_cropped:
+        return take(data, raws.iota(target.bound), axis)
     shift = integers.sub(source.offset, target.offset)
     if isinstance(shift, int):
         return raws.resize(raws.pad(data, axis, -shift, 0) if shift else data, axis, target.bound)
@@ -219,7 +276,7 @@ def broadcast_together(operands: Sequence[Padded]) -> tuple[list[Raw], tuple[Ext
     if not any(operand.is_window for operand in operands):
         shapes = [operand.data.shape for operand in operands]
         try:
-            shape = np.broadcast_shapes(*shapes)
+            shape = lax.broadcast_shapes(*shapes)
         except ValueError:
             listed = " ".join(str(shape).replace(" ", "") for shape in shapes)
             raise ValueError(f"operands could not be broadcast together with shapes {listed}") from None
@@ -258,7 +315,9 @@ def start_together(one: Extent, other: Extent) -> bool:
     """Whether two extents would be the same if their lengths were."""
     if not (isinstance(one, Span) and isinstance(other, Span)):
         return False
-    return one.bound == other.bound and integers.same(one.offset, other.offset)
+    return (one.bound == other.bound or (one.is_cropped and other.is_cropped)) and integers.same(
+        one.offset, other.offset
+    )
 
 
 def _with_ndim(value: Padded, ndim: int) -> Padded:
@@ -296,8 +355,21 @@ def _stretched(value: Padded, extents: tuple[Extent, ...], message: str) -> Raw:
         fits = integers.equal(source.length, target.length)
         single = False if fits is True or _hopes_for_same_length(source, target) else integers.equal(source.length, 1)
         raise_when(integers.negate(integers.either(fits, single)), ValueError, message, source.length, target.length)
-        moved = value.moved(axis, target)
-        if isinstance(single, Scalar):
-            moved = moved._replace(data=raws.where(single.raw, value.moved(axis, full(1)).data, moved.data))
-        value = moved
+        value = _repeated_if(single, value, axis, target) if isinstance(single, Scalar) else value.moved(axis, target)
     return value.data
+
+
+def _repeated_if(single: Scalar, value: Padded, axis: int, target: Extent) -> Padded:
+    """Moved to `target`, which it fills with its first item if that is its only one."""
+    if not (crops.are_possible() and target.bound > 1 and value.data.size):
+        moved = value.moved(axis, target)
+        return moved._replace(data=raws.where(single.raw, value.moved(axis, full(1)).data, moved.data))
+    leading, span = value.leading([axis]), Span(0, target.length, target.bound)
+    step = integers.select(single, 0, 1)
+    if span.is_full:
+        data = take(leading.data, raws.iota(span.bound) * integers.raw(step), axis)
+    else:
+        data = crops.walked(
+            leading.data, {axis: (0, step, span.length)}, replaced(leading.data.shape, axis, span.bound)
+        )
+    return leading.with_extent(axis, span, data).moved(axis, target)

@@ -2,14 +2,16 @@
 
 import functools
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
 from autoloop.backends.native import machine, runtime
-from autoloop.backends.native.emit.cells import Buffer, Cell, Linear, View
+from autoloop.backends.native.emit.cells import Buffer, Cell, Linear, View, given_lengths
 from autoloop.backends.native.emit.control import SCOPE_HINT
+from autoloop.backends.native.emit.elements import INDEX
 from autoloop.backends.native.emit.emitter import Emitter
 from autoloop.backends.native.emit.memory import MAX_SMALL_BYTES
 from autoloop.backends.native.emit.rules import rule_for
@@ -21,9 +23,14 @@ ALIGNMENT = 64
 MAX_STACK_BYTES = 1 << 15
 
 
+GivenLengths = Mapping[int, Sequence[int | None]]
+"""For each parameter that is cropped, and each of its axes, the parameter with its length, if it has one."""
+
+
 class Signature(NamedTuple):
     """The kernel's table holds a pointer for each parameter, then for the strides of each one without a layout, for
-    each constant, for each result that is not `updated`, and last for the scratch memory.
+    each constant, for each result that is not `updated`, and last for the scratch memory. Where a result is cropped,
+    the table gets its lengths instead, and its memory comes from one more callback.
     """
 
     layouts: Sequence[str | None]
@@ -31,6 +38,7 @@ class Signature(NamedTuple):
     updated: dict[int, int]
     """The results that replace the contents of a parameter, and its position."""
     threads: int
+    lengths: GivenLengths = MappingProxyType({})
 
 
 class Kernel:
@@ -44,9 +52,16 @@ class Kernel:
             _start_log(e, [given[position].buffer for position in logged], log_capacity)
         homes = {result: given[position] for result, position in signature.updated.items()}
         cells = e.block(block, homes)
+        e.memory.busy().update(*(cell.buffers for cell in cells))
         first_result = e.operand_count + len(e.constants)
-        for place, cell in enumerate((cell for k, cell in enumerate(cells) if k not in homes), first_result):
-            _give(e, cell, place)
+        self.cropped: list[int] = []
+        """The positions of such results among `results`."""
+        for k, cell in enumerate(cell for k, cell in enumerate(cells) if k not in homes):
+            if cell.is_fixed:
+                _give(e, cell, first_result + k)
+            else:
+                _give_cropped(e, cell, first_result + k, len(e.callbacks) + len(self.cropped))
+                self.cropped.append(k)
         e.finish(cells, homes)
 
         self.constants = [np.ascontiguousarray(value.data) for value in e.constants]
@@ -87,16 +102,28 @@ class Kernel:
 
 def _parameters(e: Emitter, block: Block, signature: Signature) -> list[View]:
     views, strides_at = [], len(block.params)
-    for position, (param, layout) in enumerate(zip(block.params, signature.layouts)):
-        buffer = e.memory.buffer(param.nbytes)
+    buffers = [e.memory.buffer(param.nbytes) for param in block.params]
+
+    def length(position: int) -> Int:
+        param = block.params[position]
+        if param not in e.registers:
+            e.bind(param, View((), param.dtype, buffers[position], 0, Linear(0, ())))
+        return e.scalars.convert(e.registers[param], param.dtype, INDEX)
+
+    for position, (param, layout, buffer) in enumerate(zip(block.params, signature.layouts, buffers)):
         buffer.operand, buffer.is_argument = position, True
+        given = signature.lengths.get(position, [None] * param.ndim)
+        lengths = [size if at is None else length(at) for at, size in zip(given, param.shape)]
         if layout is None:
             place, strides_at = _run_time_strides(e, param, strides_at), strides_at + 1
         else:
             order = 1 if layout == "C" else -1
-            place = Linear(0, Linear.packed(param.shape[::order], param.dtype.itemsize).strides[::order])
-        views.append(View(param.shape, param.dtype, buffer, buffer.version, place))
-        e.bind(param, views[-1])
+            packed = e.moves.packed(param.shape[::order], lengths[::order], param.dtype.itemsize)
+            place = Linear(0, packed.strides[::order])
+        views.append(View(param.shape, param.dtype, buffer, 0, place, lengths=given_lengths(lengths, param.shape)))
+        buffer.strides = frozenset(() if views[-1].is_fixed else {0, *place.strides})
+        if param not in e.registers:
+            e.bind(param, views[-1])
         if position not in signature.updated.values():
             e.memory.read_only.add(buffer)
     e.memory.held = frozenset(view.buffer for view in views)
@@ -121,7 +148,8 @@ def _start_log(e: Emitter, buffers: Sequence[Buffer], capacity: int) -> None:
 
 def _give(e: Emitter, cell: Cell, place: int) -> None:
     """A scratch buffer that holds just this result becomes the caller's array."""
-    if not (isinstance(cell, View) and cell.is_whole and cell.is_packed and cell.buffer.operand is None):
+    e.nests.require_ends(e.nests.spans(cell))
+    if not (isinstance(cell, View) and _is_spare(e, cell) and not cell.buffer.strides):
         view = View(
             cell.shape,
             cell.dtype,
@@ -134,6 +162,24 @@ def _give(e: Emitter, cell: Cell, place: int) -> None:
     cell.buffer.operand = place
 
 
+def _is_spare(e: Emitter, view: View) -> bool:
+    return view.is_whole and e.moves.is_packed(view) and view.buffer.operand is None
+
+
+def _give_cropped(e: Emitter, cell: Cell, place: int, callback: int) -> None:
+    if not (isinstance(cell, View) and _is_spare(e, cell) and cell.buffer.state and not cell.buffer.has_moved):
+        e.nests.require_ends(e.nests.spans(cell))
+        e.memory.heap.adopt(buffer := e.memory.buffer(0))
+        e.memory.heap.reserve(buffer, lengths := e.moves.lengths(cell), cell.dtype.itemsize)
+        e.nests.copy(view := e.memory.laid_out(buffer, cell.shape, cell.dtype, lengths), cell)
+        cell = view
+    cell.buffer.operand = callback
+    e.memory.held |= {cell.buffer}
+    shape = e.text.get(e.text.item("%table", "ptr", place), "ptr")
+    for axis, length in enumerate(e.moves.lengths(cell)):
+        e.text.set(e.text.item(shape, "i64", axis), "i64", length)
+
+
 def _place_buffers(e: Emitter, scratch_at: int) -> int:
     """Define each buffer's name in its function. Gives the size of the scratch memory."""
     kernel, *parts = e.text.functions
@@ -141,7 +187,9 @@ def _place_buffers(e: Emitter, scratch_at: int) -> int:
     used, stack = dict.fromkeys(lines, 0), 0
     for buffer in e.memory.buffers:
         name, owner = buffer.name, buffer.owner
-        if buffer.operand is not None:
+        if buffer.state:
+            lines[owner] += [f"{name} = add i64 0, {-1 if buffer.operand is None else buffer.operand}"]
+        elif buffer.operand is not None:
             lines[owner] += [f"{name}.at = getelementptr ptr, ptr %table, i64 {buffer.operand}"]
             lines[owner] += [f"{name} = load ptr, ptr {name}.at"]
         elif buffer.nbytes <= MAX_SMALL_BYTES and (stack := stack + buffer.nbytes + 16) <= MAX_STACK_BYTES:

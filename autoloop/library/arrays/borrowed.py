@@ -18,13 +18,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from autoloop.backends.native.passes import substitution
+from autoloop.ir.cropping import OPEN
 from autoloop.library import known, real_calls
 from autoloop.library.arrays import declared, lapack_loops, padded_systems, scipy_rules, twins
 from autoloop.library.table import binds, enter, implements, lacking, name_of, xp
 from autoloop.tracing import failures
 from autoloop.tracing.origins import Origins
 from autoloop.tracing.signals import need_constant, reraise_swallowed
-from autoloop.values import operands
+from autoloop.values import crops, operands
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, common_layout, result
 from autoloop.values.raw import Raw
@@ -80,6 +81,8 @@ def _apply(module: str, name: str, function: Any, twin: Callable[..., Any], /, *
     if padded_systems.applies(function, args) and binds(rule := padded_systems.RULES[function], args, kwargs):
         return rule(*args, **kwargs)
     origins, layout = origins_of(args, kwargs), "C" if common_layout(*args) == "C" else None
+    if crops.are_possible() and any(isinstance(each, Array) and each.is_window for each in args):
+        return _on_windows(module, name, function, twin, args, kwargs)
     plain_args = tuple(_bare(each, name) for each in args)
     plain_kwargs = {key: _bare(each, name) for key, each in kwargs.items()}
     arguments = declared.bind(function, plain_args, plain_kwargs)
@@ -101,6 +104,51 @@ def _apply(module: str, name: str, function: Any, twin: Callable[..., Any], /, *
     made = [result(array, Kind.NUMPY, origins, layout) for array in arrays]
     if name == "lstsq":
         made[1] = _residuals(made[1], made[2], plain_args[0].shape)
+    return declared.packed(module, call.with_results(made))
+
+
+def _on_windows(module: str, name: str, function: Any, twin: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Trying the twin on a few lengths shows which axes of the results depend on them."""
+    origins, lengths = origins_of(args, kwargs), origins_of([each.shape for each in args if isinstance(each, Array)])
+    plain_kwargs = {key: _bare(each, name) for key, each in kwargs.items()}
+    contents = {k: each.load().leading() for k, each in enumerate(args) if isinstance(each, Array)}
+    plain_args = tuple(
+        raws.lift(contents[k].data) if k in contents else _bare(each, name) for k, each in enumerate(args)
+    )
+    arguments = declared.bind(function, plain_args, plain_kwargs)
+    call = _Call(name, function, twin, declared.working_dtype(module, name, arguments), plain_args, plain_kwargs)
+    windows = {id(plain_args[k]): each for k, each in contents.items()}
+
+    def shapes(length: int) -> list[Any] | None:
+        def stand_in(operand: Raw) -> Any:
+            if (array := windows.get(id(operand))) is None:
+                return operand
+            return jax.ShapeDtypeStruct([n if isinstance(n, int) else length for n in array.shape], operand.dtype)
+
+        try:
+            return jax.eval_shape(lambda *given: call.portable(*given)[:-1], *map(stand_in, call.operands))
+        except Exception:
+            reraise_swallowed()
+            return None
+
+    trials = [found for length in (1, 2, 9) if (found := shapes(length)) is not None]
+    is_plain = all(extent.is_cropped or extent.is_full for each in contents.values() for extent in each.extents)
+    if len(trials) < 2 or name == "lstsq" or not is_plain:
+        crops.need_padding(lengths, f"`{name_of(function)}` needs the length of its argument.")
+    if name in _FAILURES:
+        failures.refuse_if_caught(np.linalg.LinAlgError, lambda since: origins)
+    types = [
+        (
+            tuple(sizes[0] if len(set(sizes)) == 1 else OPEN for sizes in zip(*(each.shape for each in same))),
+            same[0].dtype,
+        )
+        for same in zip(*trials)
+    ]
+    layout = "C" if common_layout(*args) == "C" else None
+    made = [
+        result(each, Kind.NUMPY, origins, layout)
+        for each in real_calls.on_windows(call.real, call.operands, types, lengths)
+    ]
     return declared.packed(module, call.with_results(made))
 
 

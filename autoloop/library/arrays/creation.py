@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from autoloop.ir.cropping import OPEN
 from autoloop.library import known
 from autoloop.library.arrays import ufuncs
 from autoloop.library.arrays.reshaping import is_contiguous
@@ -16,9 +18,9 @@ from autoloop.library.arrays.shaping import with_ndim
 from autoloop.library.table import call, enter, implements, xp
 from autoloop.staging.containers import lists
 from autoloop.staging.control.steps import Range
-from autoloop.tracing.origins import NONE, only_inputs
+from autoloop.tracing.origins import NONE
 from autoloop.tracing.signals import need_constant
-from autoloop.values import integers, operands, windows
+from autoloop.values import crops, integers, operands, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, common_layout, result
 from autoloop.values.checks import raise_if_any, raise_when
@@ -26,8 +28,6 @@ from autoloop.values.operands import as_array, as_operand
 from autoloop.values.scalar import PYTHON_TYPES, Scalar, dtype_of, is_number, kind_of
 from autoloop.values.traced import Kind, origins_of
 from autoloop.values.windows import Extent, Padded, Span, full
-
-_LARGEST_BOUND = 2**24
 
 
 def _layout(order: Any, like: Any) -> str | None:
@@ -78,19 +78,25 @@ def astype(x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", *, cop
 
 
 def _extent(size: Any) -> Extent:
-    """A size that data or a loop decides makes a window, if it has a bound."""
+    """A size known only at run time makes a window."""
     size = integers.as_index(size)
-    if isinstance(size, Scalar) and (only_inputs(size.origins) or integers.upper(size) > _LARGEST_BOUND):
-        need_constant(size.origins, "as the size of an array", "Make the array as large as it may get, and slice it.")
+    if isinstance(size, Scalar):
+        crops.prefer_constant(size.origins)
+        if integers.upper(size) > crops.LARGEST_BOUND and not crops.are_possible():
+            need_constant(
+                size.origins, "as the size of an array", "Make the array as large as it may get, and slice it."
+            )
     raise_when(integers.less(size, 0), ValueError, "negative dimensions are not allowed")
-    most = max(integers.upper(size), 0)
+    raise_when(integers.less(OPEN - 1, size), MemoryError, "Unable to allocate an array of {} items", size)
+    most = crops.bound_for(size)
     return Span(0, integers.within(size, 0, most), most) if isinstance(size, Scalar) and most else full(most)
 
 
 def _extents(shape: Any) -> tuple[Extent, ...]:
     sizes = [shape] if is_number(shape) else lists.items(list(shape))
     extents = tuple(map(_extent, sizes))
-    if any(isinstance(size, Scalar) for size in sizes) and np.prod([float(e.bound) for e in extents]) > _LARGEST_BOUND:
+    is_large = math.prod(extent.bound for extent in extents) > crops.LARGEST_BOUND
+    if is_large and any(isinstance(size, Scalar) for size in sizes) and not crops.are_possible():
         need_constant(origins_of(sizes), "as the size of an array")
     return extents
 
@@ -101,7 +107,8 @@ def _filled(extents: tuple[Extent, ...], value: Any, dtype: Any, layout: str | N
     raws.canonical(dtype)
     bounds = windows.bounds_of(extents)
     if raws.is_known(fill.data) and not fill.extents:
-        data = np.broadcast_to(np.full((), value if is_number(value) else fill.data, dtype), bounds)
+        data = np.full((), value if is_number(value) else fill.data, dtype)
+        data = raws.broadcast(data, bounds) if any(e.is_cropped for e in extents) else np.broadcast_to(data, bounds)
         return Array.of(Padded(data, extents), Kind.NUMPY, NONE, layout)
     made = _filled(extents, 0, dtype, layout)
     made.store(operands.load(value, dtype), origins_of(value))
@@ -148,10 +155,25 @@ def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> A
     start, stop = (0, start) if stop is None else (start, stop)
     origins = origins_of(start, stop, step)
     if not all(is_number(n) and dtype_of(n).kind in "iu" for n in (start, stop, step)):
-        need_constant(origins, "to decide the length of `np.arange`", "Use `start + step * np.arange(n)`.")
+        return _arange_of_floats(start, stop, step, dtype)
     extent = _extent(call(len, call(range, start, stop, step)))
     data = integers.raw(integers.as_index(start)) + integers.raw(integers.as_index(step)) * raws.iota(extent.bound)
     return Array.of(Padded(raws.cast(data, np.dtype(dtype or int)), (extent,)), Kind.NUMPY, origins)
+
+
+def _arange_of_floats(start: Any, stop: Any, step: Any, dtype: Any) -> Array:
+    ends, origins = (start, stop, step), origins_of(start, stop, step)
+    is_double = all(is_number(n) and (dtype_of(n).kind in "iu" or dtype_of(n) == np.float64) for n in ends)
+    if not (is_double and crops.are_possible() and np.dtype(dtype) == np.float64):
+        need_constant(origins, "to decide the length of `np.arange`", "Use `start + step * np.arange(n)`.")
+    crops.prefer_constant(origins)
+    span = stop - start
+    steps = span / step
+    raise_if_any(~xp.isfinite(steps), ValueError, "arange: cannot compute length")
+    # NumPy counts one item if the quotient underflows, and steps by the difference of the first two.
+    count = xp.where((steps == 0) & (span != 0) & ~xp.signbit(steps), 1, xp.clip(xp.ceil(steps), 0, 2.0**62))
+    first, second, ranks = call(float, start), call(float, start + step), xp.arange(call(int, count))
+    return xp.where(ranks == 0, first, xp.where(ranks == 1, second, first + ranks * (second - first)))
 
 
 @implements(np.linspace)

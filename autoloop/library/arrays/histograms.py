@@ -15,10 +15,11 @@ from autoloop.library.arrays.sorting import lookup
 from autoloop.library.table import call, implements, xp
 from autoloop.tracing import failures
 from autoloop.tracing.signals import need_constant
-from autoloop.values import integers, windows
+from autoloop.values import crops, integers, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
 from autoloop.values.checks import any_of, raise_if_any, raise_when
+from autoloop.values.integers import Int
 from autoloop.values.operands import as_array
 from autoloop.values.scalar import is_number, limits_of
 from autoloop.values.traced import Kind, origins_of
@@ -27,29 +28,33 @@ from autoloop.values.windows import Padded
 _LARGEST_COUNTED = 2**16
 
 
-def _tally(index: Array, weights: Any, size: int) -> Array:
+def _tally(index: Array, weights: Any, size: Int) -> Array:
     """The sum of the weights at each index, in `size` bins. Higher indices are left out."""
     amounts = xp.ones_like(index, np.intp) if weights is None else flatten(weights)
     message = "weights should have the same shape as the data"
     raise_when(integers.differ(amounts.size, index.size), ValueError, message)
     (places, data), extents = windows.broadcast_together([index.load(), amounts.load()])
-    sums = jnp.zeros(size, raws.canonical(data.dtype)).at[Padded(places, extents).filled(size)]
-    return Array.of(sums.add(raws.lift(data), mode="drop"), Kind.NUMPY, origins_of(index, weights))
+    empty = xp.zeros(size, data.dtype).load()
+    sums = jnp.asarray(raws.lift(empty.data)).at[Padded(places, extents).filled(len(empty.data))]
+    return Array.of(empty._replace(data=sums.add(raws.lift(data), mode="drop")), Kind.NUMPY, origins_of(index, weights))
 
 
 @implements(np.bincount)
 def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Array:
-    x, minlength = as_array(x), minlength.__index__()
+    x = as_array(x)
     if x.letter not in "biu":
         raise TypeError("Cannot cast array data to an integer type according to the rule 'safe'")
     if x.ndim != 1:
         raise ValueError("`np.bincount` takes a vector")
-    size = minlength or min(limits_of(x.dtype)[1] + 1, _LARGEST_COUNTED)
-    x = x.astype(np.intp)
+    most, x, weights = limits_of(x.dtype)[1], x.astype(np.intp), None if weights is None else xp.asarray(weights, float)
     raise_if_any(x < 0, ValueError, "'list' argument must have no negative elements")
+    if crops.are_possible():
+        raise_when(integers.less(minlength := integers.as_index(minlength), 0), ValueError, "'minlength' is negative")
+        return _tally(x, weights, integers.maximum(integers.as_index(xp.max(x, initial=-1) + 1), minlength))
+    size = (minlength := minlength.__index__()) or min(most + 1, _LARGEST_COUNTED)
     cause = f"`np.bincount` has room for values below {size}, and meets a higher one."
     failures.refuse_when(integers.flag(any_of(x >= size)), cause, "Pass a `minlength` above every value.", always=True)
-    counts = _tally(x, None if weights is None else xp.asarray(weights, float), size)
+    counts = _tally(x, weights, size)
     return counts if minlength else counts[: xp.max(x, initial=-1) + 1]
 
 

@@ -25,7 +25,7 @@ from autoloop.tracing.guesses import ListFull
 from autoloop.tracing.origins import DATA, NONE
 from autoloop.tracing.places import stack
 from autoloop.tracing.signals import need_constant, refuse
-from autoloop.values import integers, operands, windows
+from autoloop.values import crops, integers, operands, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, common_layout
 from autoloop.values.checks import position, raise_if_any, raise_when
@@ -33,7 +33,7 @@ from autoloop.values.integers import Int
 from autoloop.values.operands import as_array, as_operand
 from autoloop.values.scalar import is_number
 from autoloop.values.traced import Kind, origins_of
-from autoloop.values.windows import Padded, Span
+from autoloop.values.windows import Mask, Padded, Span
 
 _MISMATCH = "all the input array dimensions except for the concatenation axis must match exactly, but {} is not {}"
 _OUT_OF_BOUNDS = "index {} is out of bounds for an axis with size {}"
@@ -88,7 +88,7 @@ def _merged(a: Array, axis: int, dtype: Any = None) -> Array:
     """A copy with `axis` and the next made into one."""
     contents = operands.load(a, dtype).leading()
     merged = contents.flattened(axis, 2)
-    if contents.extents[axis + 1].is_full:
+    if contents.extents[axis + 1].is_full and isinstance(merged.extents[axis], Mask):
         length = integers.mul(*contents.shape[axis : axis + 2])
         merged = merged.with_extent(axis, Span(0, length, merged.data.shape[axis]), merged.data)
     return Array.of(merged, Kind.NUMPY, a.origins)
@@ -109,7 +109,7 @@ def _joining(prepare: Callable[[Array], Array], axis_of: Callable[[int], int]) -
             parts = [prepare(as_array(each)) for each in _listed(tup)]
             return concatenate(parts, axis_of(parts[0].ndim) if parts else 0, dtype=dtype)
         rows = _bulk(tup)
-        shape = prepare(Array.of(np.broadcast_to(0, rows.bounds[1:]), Kind.NUMPY, NONE)).bounds
+        shape = prepare(xp.zeros(rows.shape[1:])).shape
         return concatenate(xp.reshape(xp.array(rows), [rows.shape[0], *shape]), axis_of(len(shape)), dtype=dtype)
 
     return rule
@@ -202,12 +202,14 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
 
 
 def _repeated_places(a: Array, axis: int, counts: Array) -> Array:
-    """The room for them is a guess, as for a list that a loop builds. If it is too small, the call starts over."""
+    """With padding, the room for them is a guess. If it is too small, the call starts over."""
     trace, site = current(), stack()
-    if not trace.direct or not counts.origins & DATA:
+    if not (crops.are_possible() or (trace.direct and counts.origins & DATA)):
         need_constant(counts.origins, "to decide the length of `np.repeat`'s result", "Append to a list in a loop.")
     counts = counts.astype(np.intp, casting="safe")
     raise_if_any(counts < 0, ValueError, "repeats may not contain negative values.")
+    if crops.are_possible():
+        return xp.searchsorted(xp.cumsum(counts), xp.arange(xp.sum(counts)), "right")
     room = max(trace.decisions.capacities.get(site, 0), 4 * counts.bounds[0], _LEAST_ROOM)
     if room * max(math.prod(a.bounds) // max(a.bounds[axis], 1) * a.dtype.itemsize, 8) > limits.LIST_BYTES:
         refuse(f"`np.repeat` may need more than {limits.LIST_BYTES >> 30} GiB here.", "Repeat fewer items.")

@@ -11,7 +11,7 @@ import numpy as np
 from autoloop.library.table import call, xp
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import only_inputs
-from autoloop.values import integers
+from autoloop.values import crops, integers
 from autoloop.values.array import Array
 from autoloop.values.checks import raise_when
 from autoloop.values.operands import as_array
@@ -23,7 +23,7 @@ _BY_SVD = (np.linalg.lstsq, np.linalg.pinv, np.polyfit)
 
 def applies(function: Any, values: Any) -> bool:
     """A size that the arguments alone decide is better made a constant."""
-    if function not in RULES or (function in _BY_SVD and current().differentiable):
+    if function not in RULES or crops.are_possible() or (function in _BY_SVD and current().differentiable):
         return False
     shapes = [value.shape for value in values if isinstance(value, Array) and value.is_window]
     return bool(shapes) and not only_inputs(origins_of(shapes)) and all(len(shape) <= 2 for shape in shapes)

@@ -16,14 +16,14 @@ from autoloop.library.numbers.elementwise import KERNELS
 from autoloop.library.table import call, enter, implements, lacking, xp
 from autoloop.staging.control.iteration import for_each
 from autoloop.tracing.origins import NONE
-from autoloop.values import integers, operands, subscripts, windows
+from autoloop.values import crops, integers, operands, subscripts, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, result
 from autoloop.values.checks import raise_if_any, raise_when
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import limits_of
 from autoloop.values.traced import Kind, origins_of
-from autoloop.values.windows import Padded, full
+from autoloop.values.windows import Padded, Span, full
 
 _REDUCERS: dict[np.ufunc, Callable[..., Raw]] = {
     np.add: functools.partial(jnp.sum, promote_integers=False),
@@ -106,9 +106,16 @@ def reduce(
     if needs_items:
         message = f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
         raise_when(integers.equal(count_along(contents, axes), 0), ValueError, message)
+    if ufunc not in _REDUCERS:
+        _require_padding(contents, axes, ufunc)
     data = _fold(ufunc, contents.filled(neutral(ufunc, dtype), axes), axes)
     value = result(_reduced(raws.cast(data, dtype), contents, axes, keepdims), Kind.NUMPY, array.origins, array.layout)
     return delivered(value if initial is None else ufuncs.apply(ufunc, (value, call(dtype.type, initial))), out)
+
+
+def _require_padding(contents: Padded, axes: tuple[int, ...], ufunc: np.ufunc) -> None:
+    if any(contents.extents[axis].is_cropped for axis in axes):
+        crops.need_padding(contents.origins, f"`{ufunc.__name__}.reduce` needs a bound on the length.")
 
 
 def _result_dtype(ufunc: np.ufunc, array: Array, dtype: Any, out: Any) -> np.dtype:
@@ -140,6 +147,8 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
     data = contents.filled(neutral(ufunc, dtype), [axis])
     if ufunc in _RUNNING and dtype.kind != "b":
         data = _RUNNING[ufunc](data, axis)
+    elif contents.extents[axis].is_cropped:
+        return delivered(_accumulate_in_turn(ufunc, Array.of(contents, Kind.NUMPY, array.origins), axis), out)
     else:
         data = lax.associative_scan(KERNELS[ufunc], data, axis=axis)
     return delivered(result(contents._replace(data=data), Kind.NUMPY, array.origins, array.layout), out)
@@ -282,13 +291,13 @@ def _position_of_extreme(ufunc: np.ufunc, a: Any, axis: Any = None, out: Any = N
         ties = data.real == _REDUCERS[ufunc](data.real, axis=along, keepdims=True)
         data = jnp.where(jnp.isnan(data), np.nan, jnp.where(ties, data.imag, neutral(ufunc, data.dtype)))
     place = getattr(jnp, name)(data, axis=along)
-    if not extent.is_full:
+    if not (extent.is_full or (extent.is_cropped and isinstance(extent, Span))):
         # Padding that comes first wins a tie, and then all the real items tie as well.
         place = jnp.where(extent.valid()[place], extent.ranks()[place], 0)
     found = _reduced(place, source, axes_of(axis, len(source.extents)), keepdims)
     if found.extents:
         return delivered(result(found, Kind.NUMPY, origins_of(a)), out)
-    return integers.bounded(found.data, 0, extent.bound - 1, origins_of(a), Kind.NUMPY)
+    return integers.bounded(found.data, 0, integers.upper(extent.reach) - 1, origins_of(a), Kind.NUMPY)
 
 
 def _ignoring_nan(ufunc: np.ufunc, a: Any, axis: Any = None, **options: Any) -> Any:

@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from autoloop.ir.cropping import OPEN, is_open
 from autoloop.library.arrays.shaping import derived, maybe_view
 from autoloop.library.table import implements, lacking
 from autoloop.staging.containers import lists
-from autoloop.values import integers
+from autoloop.tracing.signals import need_constant
+from autoloop.values import crops, integers
 from autoloop.values.array import Array, Flat
 from autoloop.values.buffers import Derived
 from autoloop.values.checks import raise_when
+from autoloop.values.integers import Int
 from autoloop.values.operands import as_array
 from autoloop.values.scalar import Scalar
-from autoloop.values.windows import Padded, full
+from autoloop.values.traced import origins_of
+from autoloop.values.views import View
+from autoloop.values.windows import Padded, Span, full
+
+_SOME = 5  # Stands for any length.
 
 
 def has_gaps(a: Array) -> bool:
@@ -32,14 +41,22 @@ def strides_probe(a: Array) -> np.ndarray | None:
         return None
     if any(isinstance(axis.step, Scalar) for axis in a.view.axes):
         return None
-    shape = a.buffer.shape
+    shape, bounds = (tuple(_SOME if size >= OPEN else size for size in each) for each in (a.buffer.shape, a.bounds))
+    if is_open(a.buffer.shape) and a.buffer.root.own_view.key != _in_order(a.view).key and len(shape) > 1:
+        need_constant(origins_of(a.buffer.root.own_view.numbers), "to decide whether an array is contiguous")
     strides = [math.prod(shape[:k] if a.buffer.layout == "F" else shape[k + 1 :]) for k in range(len(shape))]
     if has_gaps(a):
         if any(axis.step < 0 and axis.bound > 1 for axis in a.view.axes):
             return None  # A reversed vector, reversed again, is contiguous.
         strides = [2 * stride for stride in strides]
     steps = [0 if axis.base is None else strides[axis.base] * axis.step for axis in a.view.axes]
-    return as_strided(np.empty(1, a.dtype), a.bounds, [step * a.dtype.itemsize for step in steps])
+    return as_strided(np.empty(1, a.dtype), bounds, [step * a.dtype.itemsize for step in steps])
+
+
+def _in_order(view: View) -> View:
+    return view._replace(
+        axes=tuple(sorted((axis for axis in view.axes if axis.base is not None), key=lambda axis: axis.base or 0))
+    )
 
 
 def is_fortran(a: Array, order: str) -> bool:
@@ -100,6 +117,8 @@ def _reshape_window(a: Array, sizes: list[Any]) -> Array | None:
     if len(wide) == 1 and (integers.same(wide[0], -1) or integers.same(wide[0], a.size)):
         vector = a if a.ndim == 1 else maybe_view(a, a.load().flattened())
         return vector[tuple(slice(None) if size is wide[0] else None for size in sizes)]
+    if crops.are_possible():
+        return _regrouped(a, list(map(integers.as_index, sizes)))
     first, *rest = sizes or [1]
     fixed = all(isinstance(size, int) and size > 0 for size in (*rest, *a.shape[1:]))
     if not fixed or math.prod(rest) != math.prod(a.bounds[1:]):
@@ -108,6 +127,22 @@ def _reshape_window(a: Array, sizes: list[Any]) -> Array | None:
         raise_when(integers.differ(first, a.shape[0]), ValueError, "cannot reshape array into this shape")
     contents = a.load().leading()
     return maybe_view(a, Padded(contents.data.reshape(-1, *rest), (contents.extents[0], *map(full, rest))))
+
+
+def _regrouped(a: Array, sizes: list[Int]) -> Array | None:
+    unknown = [k for k, size in enumerate(sizes) if isinstance(size, int) and size < 0]
+    others = [size for k, size in enumerate(sizes) if k not in unknown]
+    if len(unknown) > 1 or not sizes or any(integers.lower(size) < 0 or integers.upper(size) > OPEN for size in others):
+        return None
+    message = "cannot reshape array of size {} into this shape"
+    rest: Int = functools.reduce(operator.mul, others, 1)
+    for k in unknown:
+        raise_when(integers.equal(rest, 0), ValueError, message, a.size)
+        sizes[k] = integers.quotient(a.size, integers.maximum(rest, 1))
+        rest = integers.mul(rest, sizes[k])
+    raise_when(integers.differ(rest, a.size), ValueError, message, a.size)
+    spans = (full(size) if isinstance(size, int) else Span(0, size, max(crops.bound_for(size), 2)) for size in sizes)
+    return maybe_view(a, a.load().leading().regrouped(tuple(spans)))
 
 
 def flatten(a: Any, order: str = "C") -> Array:

@@ -15,12 +15,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from autoloop.library import known
 from autoloop.library.table import enter, implements, xp
-from autoloop.tracing.origins import DATA
+from autoloop.tracing.origins import DATA, NONE
 from autoloop.values import buffers, integers, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
 from autoloop.values.buffers import Derived
 from autoloop.values.checks import raise_when
+from autoloop.values.integers import Int
 from autoloop.values.operands import as_array
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar, is_number
@@ -41,6 +42,7 @@ def derived(
 def maybe_view(a: Array, contents: Padded) -> Array:
     """A copy where NumPy may give a view, so a write to either array is refused."""
     copy = Array.of(contents, a.kind, a.origins)
+    copy.buffer.root.stands_for = a.buffer.root
     for array in (a, copy):
         buffers.seal(array.buffer, origins_of(a.shape))
     return copy
@@ -158,10 +160,12 @@ def _diagonal(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Array:
     if not a.is_window:
         return derived(a, lambda data: data.diagonal(offset, axis1, axis2), None)
     matrices = xp.moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
-    contents = matrices.load().leading()
-    data = contents.data.diagonal(0, -2, -1)
-    extent = Span(0, integers.minimum(*matrices.shape[-2:]), data.shape[-1])
-    return _read_only(maybe_view(a, Padded(data, (*contents.extents[:-2], extent))))
+    places = _places(integers.minimum(*matrices.shape[-2:]), min(matrices.bounds[-2:]))
+    return _read_only(maybe_view(a, matrices[..., places, places].load()))
+
+
+def _places(length: Int, bound: int) -> Array:
+    return Array.of(raws.iota(bound), Kind.NUMPY, NONE)[:length]
 
 
 @implements(np.diag, always=True)
@@ -172,6 +176,10 @@ def _diag(v: Any, k: Any = 0) -> Array:
     if v.ndim == 2:
         return _diagonal(v, k)
     contents, k = v.load().leading(), k.__index__()
+    if contents.extents[0].is_cropped:
+        made, places = xp.zeros((integers.add(v.shape[0], abs(k)),) * 2, v.dtype), _places(*v.shape, *v.bounds)
+        made[places + max(-k, 0), places + max(k, 0)] = v
+        return made
     data = (np if v.is_known else jnp).diag(contents.data, k)
     extent = Span(0, integers.add(v.shape[0], abs(k)), len(data))
     return Array.of(Padded(data, (extent, extent)), Kind.NUMPY, v.origins)

@@ -9,6 +9,8 @@ import numpy as np
 from jax import lax
 from numpy.lib.array_utils import normalize_axis_index
 
+from autoloop.ir.cropping import OPEN
+from autoloop.library import real_calls
 from autoloop.library.arrays.reductions import axes_of
 from autoloop.library.arrays.reshaping import flatten
 from autoloop.library.arrays.shaping import on_axis
@@ -109,7 +111,13 @@ def _convolved(a: Array, v: Array, mode: str, leans_right: Any = False) -> Array
     raise_when(integers.equal(shorter, 0), ValueError, "the arrays to convolve cannot be empty")
     dtype, origins = np.result_type(a.dtype, v.dtype), origins_of(a, v)
     x, y = sorted((operands.load(each, dtype).leading() for each in (a, v)), key=lambda each: -each.data.size)
-    whole = Array.of(_sliding_sums(x, y), Kind.NUMPY, origins)
+    if any(each.extents[0].is_cropped for each in (x, y)):
+        [sums] = real_calls.on_windows(
+            lambda *pair: [np.convolve(*pair)], [x.data, y.data], [((OPEN,), dtype)], origins
+        )
+        whole = Array.of(sums, Kind.NUMPY, origins)
+    else:
+        whole = Array.of(_sliding_sums(x, y), Kind.NUMPY, origins)
     if mode == "full":
         return whole[: integers.sub(integers.add(shorter, longer), 1)]
     if mode == "valid":

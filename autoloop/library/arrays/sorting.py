@@ -12,10 +12,11 @@ import numpy as np
 from jax import lax
 from numpy.lib.array_utils import normalize_axis_index
 
+from autoloop.ir.cropping import OPEN
 from autoloop.library.arrays.reshaping import flatten
 from autoloop.library.table import enter, implements, xp
 from autoloop.staging.control.iteration import for_each
-from autoloop.values import integers, operands, windows
+from autoloop.values import crops, integers, operands, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, common_layout, result
 from autoloop.values.checks import any_of, raise_if_any, raise_when
@@ -27,22 +28,24 @@ from autoloop.values.windows import Padded, Span
 _FEW = 32
 
 
-def _sorted(a: Any, axis: Any) -> tuple[Padded, Padded]:
+def _sorted(a: Any, axis: Any, *, with_places: bool = True) -> list[Padded]:
     """The items in order, and their positions before. Padding goes last, behind even NaN."""
     contents = operands.load(a)
     contents = contents.flattened() if axis is None else contents
     axis = normalize_axis_index(-1 if axis is None else axis, len(contents.extents))
-    extent, data, valid = contents.extents[axis], raws.lift(contents.data), contents.valid([axis])
+    contents = contents.leading([axis]) if crops.are_possible() else contents
+    extent, data = contents.extents[axis], raws.lift(contents.data)
+    valid = None if extent.is_cropped else contents.valid([axis])
     keys = [data] if valid is None else [raws.broadcast(~valid, data.shape), data]
     ranks = raws.broadcast(raws.along(extent.ranks(), axis, data.ndim), data.shape)
-    *_, values, places = lax.sort([*keys, ranks], axis, is_stable=True, num_keys=len(keys))
+    ordered = lax.sort([*keys, ranks] if with_places else keys, axis, is_stable=True, num_keys=len(keys))
     span = Span(0, extent.length, extent.bound)
-    return contents.with_extent(axis, span, values), contents.with_extent(axis, span, places)
+    return [contents.with_extent(axis, span, each) for each in ordered[len(keys) - 1 :]]
 
 
 @implements(np.sort)
 def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
-    return Array.of(_sorted(a, axis)[0], Kind.NUMPY, origins_of(a), common_layout(a))
+    return Array.of(_sorted(a, axis, with_places=False)[0], Kind.NUMPY, origins_of(a), common_layout(a))
 
 
 @implements(np.argsort)
@@ -168,14 +171,15 @@ def _searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any
         raise ValueError("`np.searchsorted` takes a vector, and a side that is 'left' or 'right'")
     dtype, origins = raws.canonical(np.result_type(table.data.dtype, wanted.data.dtype)), origins_of(a, v, sorter)
     data = raws.cast(table.data, dtype)
-    places = _bisect(data, integers.raw(table.shape[0]), raws.cast(wanted.data, dtype), side == "right")
+    start = wanted._replace(data=jnp.zeros(wanted.data.shape, raws.index_dtype())).cropped().data
+    places = _bisect(data, integers.raw(table.shape[0]), raws.cast(wanted.data, dtype), start, side == "right")
     if wanted.extents:
         return Array.of(wanted._replace(data=places), Kind.NUMPY, origins)
     return integers.bounded(places, 0, len(data), origins, Kind.NUMPY)
 
 
-@functools.partial(jax.jit, static_argnums=3)
-def _bisect(table: Raw, length: Raw, wanted: Raw, past_equals: bool) -> Raw:
+@functools.partial(jax.jit, static_argnums=4)
+def _bisect(table: Raw, length: Raw, wanted: Raw, start: Raw, past_equals: bool) -> Raw:
     """How many of the first `length` items go before each of `wanted`."""
 
     def before(a: Raw, b: Raw) -> Raw:
@@ -186,7 +190,9 @@ def _bisect(table: Raw, length: Raw, wanted: Raw, past_equals: bool) -> Raw:
         passes = ~before(wanted, last) if past_equals else before(last, wanted)
         return jnp.where(passes & (count + step <= length), count + step, count), None
 
-    start = jnp.zeros(wanted.shape, length.dtype)
+    if len(table) >= OPEN:
+        bits = 64 - lax.clz(length)
+        return lax.fori_loop(0, bits, lambda k, count: advance(count, 1 << (bits - 1 - k))[0], start)
     steps = 1 << jnp.arange(len(table).bit_length(), dtype=length.dtype)
     return lax.scan(advance, start, steps, reverse=True)[0] if len(table) else start
 

@@ -19,7 +19,7 @@ from autoloop.staging.control.iteration import Body, Stop, for_each
 from autoloop.staging.control.steps import Fit, Lazy, Range, Source, Steps, make_range, pull, range_steps, source_of
 from autoloop.staging.control.truth import truth
 from autoloop.staging.state import hidden_state, objects
-from autoloop.staging.templates.rows import length_of
+from autoloop.staging.templates.rows import as_column, length_of, room_for_window
 from autoloop.values import integers, operands
 from autoloop.values.array import Array
 from autoloop.values.checks import raise_when
@@ -264,8 +264,8 @@ def new_list(iterable: Any = ()) -> list[Any]:
 
 
 def array_items(array: Array, kind: Kind) -> list[Any]:
-    contents = array.load().leading()
-    return lists.of_numbers(contents.data, array.shape[0], kind, array.origins)
+    column = as_column(array.load(), room_for_window(array.shape[0], array.bounds[0]))
+    return lists.of_numbers(column, array.shape[0], kind, array.origins)
 
 
 def _each(iterable: Any) -> list[Any]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from autoloop import operators
+from autoloop.ir.cropping import OPEN
 from autoloop.library.table import implements
 from autoloop.staging.control import branches, effects
 from autoloop.staging.state import objects
@@ -42,7 +43,14 @@ def deferred(function: Callable[..., str], *args: Any, **kwargs: Any) -> Any:
         return render(exporter.values)
     if all(map(_is_simple, (*args, *kwargs.values()))):
         # A bad format raises here, as in Python.
-        render([np.zeros(value.shape, value.dtype) for value in exporter.values if raws.letter(value.dtype) != "k"])
+        shapes = ([min(size, 2) if size >= OPEN else size for size in value.shape] for value in exporter.values)
+        render(
+            [
+                np.zeros(shape, value.dtype)
+                for shape, value in zip(shapes, exporter.values)
+                if raws.letter(value.dtype) != "k"
+            ]
+        )
     if (key := _outline((*args, *kwargs.values()), exporter)) is not None:
         # Text that is made alike has one type, so that a loop can carry it or keep it in a list.
         render = current().blocks[0].memo.setdefault((function, *kwargs, key), (render, None))[0]

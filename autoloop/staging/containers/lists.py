@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from autoloop.ir.cropping import OPEN
 from autoloop.staging.state import objects, seals
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.describing import Describer, IsOld, compressed
@@ -162,7 +163,7 @@ def with_item(rows: Rows, at: Int, value: Any, when: Bool = True) -> Rows:
     item = join(rows.item, by_value(_described([value], made_by, is_old)[0]))
     rows, place = retyped(rows, item), integers.raw(integers.add(rows.start, at))
     columns = []
-    for column, leaf in zip(map(raws.lift, rows.columns), Packer(is_old).pack(item, value)):
+    for column, leaf in zip(map(raws.lift, rows.columns), Packer(is_old).pack_item(item, value)):
         if when is not True:
             leaf = raws.where(integers.flag(when), leaf, raws.take_row(column, place))
         columns.append(lax.dynamic_update_index_in_dim(column, leaf, place, 0, allow_negative_indices=False))
@@ -215,7 +216,7 @@ def _splice(entries: list[Any], first: Int, count: Int, new: list[Any]) -> None:
     size, added, origins = length_of(entries), length_of(new), origins_of(first, count)
     both = gathered(entries + new, origins)
     length = integers.sub(integers.add(size, added), count)
-    room = max(min(integers.upper(length), both.room), 0)
+    room = OPEN if both.room >= OPEN else max(min(integers.upper(length), both.room), 0)
     at = lax.iota(raws.index_dtype(), room)
     into_new = at - integers.raw(first)
     later = jnp.where(
@@ -223,9 +224,8 @@ def _splice(entries: list[Any], first: Int, count: Int, new: list[Any]) -> None:
     )
     sources = jnp.where(into_new < 0, at, later) + integers.raw(both.start)
     columns = tuple(jnp.take(raws.lift(column), sources, 0, mode="clip") for column in both.columns)
-    entries[:] = (
-        [Rows(both.item, columns, 0, integers.within(length, 0, room), room, both.made_by | origins)] if room else []
-    )
+    rows = Rows(both.item, columns, 0, integers.within(length, 0, room), room, both.made_by | origins)
+    entries[:] = [rows.cropped()] if room else []
 
 
 def reverse(entries: list[Any]) -> None:
@@ -316,9 +316,9 @@ def by_position(entries: list[Any]) -> list[list[Any]]:
 def is_uniform(entries: list[Any]) -> bool:
     """Whether the items are all numbers, or all arrays of one shape."""
     item = _item_template(entries)
-    return len({getattr(variant, "bounds", None) for variant in item}) == 1 and not any(
-        any(getattr(variant, "windowed", ())) for variant in item
-    )
+    axes = (each for variant in item if isinstance(variant, Tensor) for each in zip(variant.windowed, variant.lengths))
+    is_ragged = any(windowed and (name is None or len(item) > 1) for windowed, name in axes)
+    return len({getattr(variant, "bounds", None) for variant in item}) == 1 and not is_ragged
 
 
 def is_numeric(entries: list[Any]) -> bool:

@@ -15,9 +15,10 @@ from autoloop.staging.templates.detaching import detach
 from autoloop.staging.templates.export import Exporter, Run
 from autoloop.tracing import failures, limits, places
 from autoloop.tracing.context import Block, Slot, current
-from autoloop.tracing.origins import Origins, only_inputs
+from autoloop.tracing.origins import DATA, Origins, only_inputs
 from autoloop.tracing.places import Place
 from autoloop.tracing.signals import Halt, Refusal, need_constant, refuse, reraise_swallowed
+from autoloop.values import crops
 from autoloop.values import raw as raws
 from autoloop.values.raw import Raw
 
@@ -126,9 +127,11 @@ def _fail_with(error: Exception) -> None:
     by_user = bool(
         last and places.is_user_code(last.tb_frame.f_code) and last.tb_frame.f_code.co_code[last.tb_lasti] in _RAISES
     )
+    if not by_user and trace.has_cropped and trace.decisions.any_size:
+        crops.need_padding(DATA, f"It may raise {type(error).__name__}.")  # Perhaps only for want of a bound.
     if not (by_user or trace.checks or len(trace.blocks) == 1):
         return
-    exporter = Exporter()
+    exporter = Exporter(pads=True)
     plan, cause = exporter.plan(error), exporter.plan(error.__cause__)
     unbound = isinstance(error, NameError) and "free variable" in str(error)
 

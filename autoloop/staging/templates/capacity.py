@@ -5,19 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 
+from autoloop.ir.cropping import OPEN
 from autoloop.staging.templates.leaves import avals_of
 from autoloop.staging.templates.variants import Template
 from autoloop.tracing import limits
 from autoloop.tracing.context import current
-from autoloop.tracing.origins import Loop, Origins, only_inputs
+from autoloop.tracing.origins import Loop, Origins
 from autoloop.tracing.signals import NeedsConstant, refuse
-from autoloop.values import integers
+from autoloop.values import crops, integers
 from autoloop.values.integers import Int
 from autoloop.values.traced import origins_of
 
 _FIRST_CAPACITY = 1024
 _RESERVED_BYTES = 2**24
-"""A list that may need more than this starts small, if the call can start over."""
+"""A list that may need more than this grows as it goes, or else starts small, if the call can start over."""
 
 
 def room_for(
@@ -25,12 +26,13 @@ def room_for(
 ) -> tuple[int, Hashable]:
     """The capacity for `base` items and `growth` more a step. If it is a guess, also the key that it is kept under."""
     trace = current()
-    if only_inputs(origins_of(trips)):
-        raise NeedsConstant(origins_of(trips), "It decides the length of a list.", "", loop.place)
+    crops.prefer_constant(origins_of(trips))
     item_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in avals_of(item)) or 1
     proven = math.inf if trips is None else base + max(integers.upper(trips), 0) * growth
     if proven * item_bytes <= (_RESERVED_BYTES if trace.direct else limits.LIST_BYTES):
         return int(proven), None
+    if crops.are_possible():
+        return OPEN, None
     if not trace.direct:
         raise NeedsConstant(
             control,

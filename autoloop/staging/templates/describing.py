@@ -33,7 +33,7 @@ from autoloop.staging.templates.variants import (
 from autoloop.tracing import limits
 from autoloop.tracing.origins import NONE
 from autoloop.tracing.signals import refuse
-from autoloop.values import integers, mixed
+from autoloop.values import crops, integers, mixed
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, adopt
 from autoloop.values.buffers import Guard
@@ -101,7 +101,8 @@ def outline(value: Any, is_old: IsOld) -> tuple[Variant, list[Any]]:
     if isinstance(value, Array):
         windowed = tuple(not isinstance(length, int) for length in value.shape)
         dtype = raws.canonical(value.dtype)
-        return Tensor(dtype, value.bounds, windowed, value.kind, value.layout, same, value.origins), []
+        lengths = tuple(map(crops.name_of, value.shape))
+        return Tensor(dtype, value.bounds, windowed, value.kind, value.layout, same, value.origins, lengths), []
     if isinstance(value, Rows):
         start = 0 if value.is_static else value.start
         first, length = describe_number(start, False), describe_number(value.length, False)

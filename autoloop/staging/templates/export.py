@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from autoloop.ir.cropping import is_open
 from autoloop.operators import NO_VALUE
 from autoloop.staging.state import objects
 from autoloop.staging.templates import key_order, numbers, variants
@@ -20,6 +21,7 @@ from autoloop.staging.templates.text import Text
 from autoloop.staging.templates.variants import Listing, Number, Record, Template, Tensor, Variant, Words
 from autoloop.tracing.origins import NONE, Origins
 from autoloop.tracing.signals import refuse
+from autoloop.values import crops
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, adopt
 from autoloop.values.integers import Int
@@ -46,9 +48,10 @@ Reader = Callable[[Run, Iterator[Any]], Any]
 
 
 class Exporter:
-    """Makes plans that copy, and collects in `values` the arrays that they need."""
+    """Makes plans that copy, and collects in `values` the arrays that they need. If it `pads`, none is cropped."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, pads: bool = False) -> None:
+        self.pads = pads
         self.values: list[Raw] = []
         self.origins: Origins = NONE
         self._positions: dict[int, int] = {}
@@ -147,7 +150,7 @@ class Exporter:
         data = contents.data
         if raws.is_known(data) and not contents.is_window:
             return lambda run: np.array(data)
-        at = self.output(raws.lift(data))
+        at = self.output(raws.lift(contents.padded() if self.pads else data))
         return lambda run: np.array(_leading(np.asarray(run.values[at]), [length(run) for length in lengths]))
 
     def choice(self, value: Choice) -> Plan:
@@ -171,6 +174,8 @@ class Exporter:
     def rows(self, rows: Rows) -> Plan:
         self.origins |= rows.origins
         start, length = self.integer(rows.start), self.integer(rows.length)
+        if self.pads and any(is_open(column.shape) for column in rows.columns):
+            crops.need_padding(rows.origins, "A list without a bound is part of an exception.")
         positions = [self.output(raws.lift(column)) for column in rows.columns]
         items = self._items(rows.item)
         return lambda run: items(run, [np.asarray(run.values[at]) for at in positions], start(run), length(run))

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
+from autoloop.ir.cropping import OPEN
 from autoloop.staging.state.objects import Pin
 from autoloop.staging.templates.numbers import join_numbers
 from autoloop.staging.templates.variants import (
@@ -20,6 +21,7 @@ from autoloop.staging.templates.variants import (
     run_in,
 )
 from autoloop.tracing.origins import NONE
+from autoloop.values import crops
 from autoloop.values import raw as raws
 from autoloop.values.traced import Kind
 
@@ -42,7 +44,20 @@ def join(a: Template, b: Template, room: Room | None = None) -> Template:
     merged = {variant.key: variant for variant in a}
     for variant in b:
         _add(merged, variant, room)
+    if room and crops.are_possible():
+        _open_growing_arrays(merged)
     return _with_windows_absorbing(merged, room)
+
+
+def _open_growing_arrays(merged: dict[Hashable, Variant]) -> None:
+    """An array that a loop has given three shapes will have more, so the axes that differ lose their bounds."""
+    arrays = [variant for variant in merged.values() if isinstance(variant, Tensor)]
+    for array in arrays:
+        bounds = [other.bounds for other in arrays if other.family == array.family]
+        if len(bounds) > 2 and array.family not in merged:
+            opened = tuple(OPEN if len(set(sizes)) > 1 else sizes[0] for sizes in zip(*bounds))
+            windowed = tuple(size >= OPEN for size in opened)
+            merged[array.family] = dataclasses.replace(array, bounds=opened, windowed=windowed, same=None)
 
 
 def _add(merged: dict[Hashable, Variant], variant: Variant, room: Room | None) -> None:
@@ -65,7 +80,10 @@ def _join_variants(a: Variant, b: Variant, room: Room | None) -> Variant:
     if isinstance(a, Tensor) and isinstance(b, Tensor):
         windowed = tuple(x or y or m != n for x, y, m, n in zip(a.windowed, b.windowed, a.bounds, b.bounds))
         bounds, layout = tuple(map(max, a.bounds, b.bounds)), a.layout if a.layout == b.layout else None
-        return Tensor(a.dtype, bounds, windowed, max(a.kind, b.kind), layout, None, a.origins | b.origins)
+        if room and crops.are_possible() and any(a.windowed):
+            bounds = tuple(OPEN if new > old else old for old, new in zip(a.bounds, bounds))
+        lengths = tuple(x if x == y else None for x, y in zip(a.lengths, b.lengths))
+        return Tensor(a.dtype, bounds, windowed, max(a.kind, b.kind), layout, None, a.origins | b.origins, lengths)
     if isinstance(a, Record) and isinstance(b, Record):
         return Record(a.shape, tuple(join(x, y, room) for x, y in zip(a.fields, b.fields)))
     if isinstance(a, Run) and isinstance(b, Run):
@@ -145,7 +163,7 @@ def as_run(entries: Sequence[Template]) -> Run:
     length = functools.reduce(_added, (run.length if run else one for run in runs), known_count(0))
     start = runs[0].start if runs and runs[0] else known_count(0)
     origins = NONE.union(*(run.origins for run in runs if run))
-    return Run(item, sum(run.capacity if run else 1 for run in runs), start, length, origins=origins)
+    return Run(item, min(sum(run.capacity if run else 1 for run in runs), OPEN), start, length, origins=origins)
 
 
 def known_count(count: int) -> Number:

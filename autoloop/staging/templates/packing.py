@@ -11,11 +11,20 @@ import jax
 import numpy as np
 from jax import lax
 
+from autoloop.ir.cropping import OPEN
 from autoloop.operators import NO_VALUE
 from autoloop.staging.templates import numbers
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.describing import IsOld, outline
-from autoloop.staging.templates.leaves import SELECTOR, avals_of, blank_columns, blanks, variant_avals
+from autoloop.staging.templates.leaves import (
+    SELECTOR,
+    avals_of,
+    blank_columns,
+    blanks,
+    has_windows,
+    open_lengths,
+    variant_avals,
+)
 from autoloop.staging.templates.rows import Rows, segments_of
 from autoloop.staging.templates.unpacking import Unpacker
 from autoloop.staging.templates.variants import Listing, Number, Record, Run, Template, Tensor, Variant, constants_in
@@ -23,7 +32,7 @@ from autoloop.tracing import failures
 from autoloop.tracing.context import Block, current
 from autoloop.tracing.guesses import ListFull
 from autoloop.tracing.origins import Origins
-from autoloop.values import integers, operands
+from autoloop.values import crops, integers, operands, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import adopt
 from autoloop.values.buffers import is_case
@@ -32,6 +41,8 @@ from autoloop.values.mixed import Mixed
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar, dtype_of, kind_of, limits_of
 from autoloop.values.traced import Kind
+
+_FEW_ROWS = 4
 
 
 class Packer:
@@ -47,7 +58,8 @@ class Packer:
             return blanks(avals_of(template))
         if isinstance(value, Choice):
             options = [self._alternative(template, value, k) for k in range(len(value.alternatives))]
-            return [raws.pick(value.selector.raw, column) for column in zip(*options)]
+            are_cropped = has_windows(template)
+            return [raws.pick(value.selector.raw, column, are_cropped=are_cropped) for column in zip(*options)]
         own, fields = outline(value, self.is_old)
         if len(template) == 1:
             return self._variant(template[0], value, fields)
@@ -59,6 +71,17 @@ class Packer:
         for k, variant in enumerate(template):
             if variant.same is None:
                 leaves += self._variant(variant, value, fields) if k == at else blanks(variant_avals(variant))
+        return leaves
+
+    def pack_item(self, item: Template, value: Any) -> list[Raw]:
+        """For the columns of a list, whose rows are all equally long."""
+        leaves = self.pack(item, value)
+        if not has_windows(item):
+            return leaves
+        for k, lengths in enumerate(open_lengths(item)):
+            for axis, bound in enumerate(leaves[k].shape):
+                leaves[k] = windows.take(leaves[k], raws.iota(bound), axis) if bound > 1 else leaves[k]
+            leaves[k] = crops.cropped(leaves[k], lengths)
         return leaves
 
     def _alternative(self, template: Template, choice: Choice, k: int) -> list[Raw]:
@@ -73,6 +96,11 @@ class Packer:
         if isinstance(variant, Tensor):
             contents = adopt(value).load().leading()
             data = raws.cast(contents.data, variant.dtype)
+            lengths = {k: n for k, n in enumerate(contents.shape) if variant.windowed[k] and variant.bounds[k] > 1}
+            if lengths and crops.are_possible():
+                data = crops.cropped(
+                    data, lengths, [n if k in lengths else data.shape[k] for k, n in enumerate(variant.bounds)]
+                )
             for axis, bound in enumerate(variant.bounds):
                 data = raws.resize(data, axis, bound)
             return [data, *map(integers.raw, itertools.compress(contents.shape, variant.windowed))]
@@ -105,6 +133,8 @@ class Packer:
             return Rows(item, blank_columns(item, capacity), 0, 0, capacity, made_by)
         if len(pieces) == 1 and pieces[0].room == capacity:
             return pieces[0]
+        if capacity >= OPEN:
+            return _grown(pieces[0], pieces[1:], made_by)
         if pieces[0].room != capacity and all(piece.is_static for piece in pieces):
             columns = map(_concatenated, zip(*(piece.columns for piece in pieces)))
             length = sum(piece.room for piece in pieces)
@@ -112,8 +142,34 @@ class Packer:
         return _extended(pieces[0], pieces[1:], capacity, limit, made_by)
 
     def _stacked(self, items: list[Any], item: Template) -> Rows:
-        columns = zip(*(self.pack(item, each) for each in items))
+        columns = zip(*(self.pack_item(item, each) for each in items))
         return Rows(item, tuple(map(raws.stack, columns)), 0, len(items), len(items), frozenset())
+
+
+def _grown(first: Rows, later: Sequence[Rows], made_by: Origins) -> Rows:
+    """`first` with the later pieces after it, in columns without a bound."""
+    end = integers.add(first.start, first.length)
+    if not first.room:
+        columns = list(blank_columns(first.item, OPEN))
+    else:
+        columns = [
+            crops.cropped(each, {0: end}, (OPEN, *each.shape[1:])) if first.room < OPEN else each
+            for each in first.columns
+        ]
+    for piece in later:
+        piece = piece if integers.same(piece.start, 0) else piece.sliced(0, 1, piece.length)
+        # Writing a few rows of padding too is cheaper than a loop.
+        count = piece.room if piece.room <= _FEW_ROWS else piece.length
+        for k, block in enumerate(piece.columns if piece.room else ()):
+            column = crops.extended(columns[k], integers.add(end, count), OPEN)
+            if piece.room <= _FEW_ROWS:
+                columns[k] = _written(column, block, end)
+            else:
+                rest = open_lengths(first.item)[k]
+                walks = [(0, 1, rest.get(axis, size)) for axis, size in enumerate(block.shape[1:])]
+                columns[k] = crops.patched(column, block, [(end, 1, count), *walks])
+        end = integers.add(end, piece.length)
+    return Rows(first.item, tuple(columns), first.start, integers.sub(end, first.start), OPEN, made_by)
 
 
 def _extended(first: Rows, later: Sequence[Rows], capacity: int, limit: Hashable, made_by: Origins) -> Rows:
@@ -197,16 +253,16 @@ def mapped(rows: Rows, convert: Callable[[Any, IsOld], tuple[Template, Any]], is
 
     def one(*leaves: Raw) -> list[Raw]:
         with trace.inside(Block(trace.tick())):
-            checks, trace.checks = trace.checks, False
+            was, trace.checks, trace.crops = (trace.checks, trace.crops), False, False
             try:
                 template, value = convert(Unpacker(leaves, rows.made_by).unpack(rows.item), keeps)
                 results.append(template)
                 return Packer(keeps).pack(template, value)
             finally:
-                trace.checks = checks
+                trace.checks, trace.crops = was
 
     columns = jax.vmap(one, axis_size=rows.room)(*map(raws.lift, rows.columns))
-    return rows.with_columns(results[0], columns)
+    return rows.with_columns(results[0], columns).cropped()
 
 
 def _layout(template: Any) -> Any:
@@ -218,4 +274,8 @@ def _layout(template: Any) -> Any:
         return template.dtype, template.same, *cases
     if isinstance(template, Record):
         return template.shape, _layout(template.fields)
-    return dataclasses.replace(template, layout=None, kind=Kind.NUMPY) if isinstance(template, Tensor) else template
+    return (
+        dataclasses.replace(template, layout=None, kind=Kind.NUMPY, lengths=())
+        if isinstance(template, Tensor)
+        else template
+    )

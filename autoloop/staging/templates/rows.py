@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from autoloop.ir.cropping import OPEN
 from autoloop.staging.templates.variants import Number, Template, Tensor, constants_in, origins_in
 from autoloop.tracing.origins import Origins
 from autoloop.tracing.signals import need_constant
-from autoloop.values import integers, views
+from autoloop.values import crops, integers, views
 from autoloop.values import raw as raws
 from autoloop.values.integers import Int
 from autoloop.values.raw import Raw
+from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Traced, origins_of
 from autoloop.values.views import Axis, View
-from autoloop.values.windows import Padded
+from autoloop.values.windows import Padded, Span, full
+
+_SHORT = 64
 
 
 class Rows(Traced):
@@ -53,16 +57,23 @@ class Rows(Traced):
     def with_columns(self, item: Template, columns: Iterable[Raw]) -> Rows:
         return Rows(item, tuple(columns), self.start, self.length, self.room, self.made_by)
 
+    def cropped(self) -> Rows:
+        """Columns without a bound end with the last item. Those with one are always padded to it."""
+        if self.room < OPEN:
+            return self
+        end = integers.add(self.start, self.length)
+        return self.with_columns(self.item, (crops.cropped(column, {0: end}) for column in self.columns))
+
     def sliced(self, first: Int, step: Int, length: Int) -> Rows:
         """Every `step`th item from `first`, in columns of their own."""
-        bound = max(min(integers.upper(length), self.room), 0)
-        at = integers.add(self.start, first)
+        bound = crops.bound_for(length, self.room) if isinstance(length, Scalar) else max(min(length, self.room), 0)
+        at, room = integers.add(self.start, first), room_for_window(length, bound)
         columns = []
         for column in self.columns:
             rest = View.whole(column.shape).axes[1:]
             view = View((at, *(0 for _ in rest)), (Axis(0, step, length if bound else 0, bound), *rest))
-            columns.append(views.read(column, view).leading().data)
-        return Rows(self.item, tuple(columns), 0, length, bound, self.made_by | origins_of(first, step))
+            columns.append(as_column(views.read(column, view), room))
+        return Rows(self.item, tuple(columns), 0, length, room, self.made_by | origins_of(first, step))
 
     def tight(self) -> Rows:
         """With columns of exactly `capacity` rows."""
@@ -79,15 +90,30 @@ class Rows(Traced):
     def load_as_array(self, dtype: Any) -> Padded:
         rows = self.tight()
         only = self.item[0] if len(self.item) == 1 else None
-        is_whole = isinstance(only, Tensor) and len(self.columns) == 1
+        inner = [crops.named(name) for name in only.lengths] if isinstance(only, Tensor) else []
+        is_whole = isinstance(only, Tensor) and all(n is not None for n, w in zip(inner, only.windowed) if w)
         if not (is_whole or (isinstance(only, Number) and (dtype is None or len(self.columns) <= 2))):
             rows = self.rules.rows_as_arrays(rows, dtype if isinstance(only, Number) else None)
         column = rows.columns[0]
         rest = View.whole(column.shape).axes[1:]
-        bound = max(min(integers.upper(rows.length), rows.room), 0)
+        if is_whole:
+            rest = tuple(axis if length is None else axis._replace(length=length) for axis, length in zip(rest, inner))
+        bound = crops.bound_for(rows.length, rows.room)
         view = View((rows.start, *(0 for _ in rest)), (Axis(0, 1, rows.length, bound), *rest))
         contents = views.read(column, view)
         return contents if dtype is None else contents._replace(data=raws.cast(contents.data, dtype))
+
+
+def room_for_window(length: Int, bound: int) -> int:
+    """A long run is cropped if it can be, so that it costs what it holds."""
+    return OPEN if bound > _SHORT and isinstance(length, Scalar) and crops.are_possible() else bound
+
+
+def as_column(contents: Padded, room: int) -> Raw:
+    leading = contents.leading([0])
+    if not leading.extents[0].is_cropped:
+        return leading.data
+    return leading.moved(0, Span(0, leading.shape[0], room) if room >= OPEN else full(room)).data
 
 
 Segment = Rows | list[Any]

@@ -17,7 +17,7 @@ from autoloop.staging.templates.rows import Rows
 from autoloop.staging.templates.text import Text
 from autoloop.staging.templates.variants import Listing, Number, Path, Record, Run, Template, Tensor, Variant, Words
 from autoloop.tracing.origins import DATA, Origins
-from autoloop.values import integers
+from autoloop.values import crops, integers
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
 from autoloop.values.forms import Form, Symbol
@@ -112,14 +112,15 @@ class Unpacker:
         return Scalar(leaf, variant.kind, origins, form)
 
     def _array(self, variant: Tensor) -> Array:
-        data = self.take()
-        extents = tuple(
-            Span(0, integers.bounded(self.take(), 0, bound, variant.origins | self.origins), bound)
-            if windowed
-            else full(bound)
-            for bound, windowed in zip(variant.bounds, variant.windowed)
-        )
-        return Array.of(Padded(data, extents), variant.kind, variant.origins | self.origins, variant.layout)
+        data, origins = self.take(), variant.origins | self.origins
+
+        def span(bound: int, name: Hashable) -> Span:
+            own, named = integers.bounded(self.take(), 0, bound, origins), crops.named(name)
+            return Span(0, own if named is None else named, bound)
+
+        axes = zip(variant.bounds, variant.windowed, variant.lengths)
+        extents = tuple(span(bound, name) if windowed else full(bound) for bound, windowed, name in axes)
+        return Array.of(Padded(data, extents), variant.kind, origins, variant.layout)
 
 
 def _demoted(promoted: Raw, dtype: np.dtype) -> Raw:

@@ -50,6 +50,8 @@ class Number:
 
 @dataclass(frozen=True)
 class Tensor:
+    """Each of `lengths` is the form of a length that the whole function can see, if the axis always has that one."""
+
     dtype: Any
     bounds: tuple[int, ...]
     windowed: tuple[bool, ...]
@@ -57,6 +59,7 @@ class Tensor:
     layout: str | None
     same: Pin | None = None
     origins: Origins = field(default=NONE, compare=False)
+    lengths: tuple[Hashable, ...] = ()
 
     @property
     def family(self) -> Hashable:

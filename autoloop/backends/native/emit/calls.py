@@ -1,7 +1,9 @@
-"""Operations that native code leaves to Python: effects, library calls, long sorts, and what only JAX can do."""
+"""Operations that native code leaves to Python: effects, library calls, and what only JAX can do."""
 
 import ctypes
 import functools
+import itertools
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,30 +11,80 @@ import jax
 import numpy as np
 
 from autoloop.backends import host
-from autoloop.backends.native.emit.cells import Cell
+from autoloop.backends.native.emit.cells import Cell, View
+from autoloop.backends.native.emit.elements import INDEX
 from autoloop.backends.native.emit.emitter import Emitter
 from autoloop.ir import Op, Value
+from autoloop.ir.cropping import OPEN, is_open
 from autoloop.ir.writer import perform
 
 CALL_COST = 20_000
 
 
-def call(e: Emitter, op: Op, function: Callable[..., Sequence[Any]]) -> Sequence[Cell]:
-    """`function` gets views that last only for the call, and gives the outputs."""
+def on_views(e: Emitter, views: Sequence[View], function: Callable[..., None]) -> None:
+    """Call `function` with the packed views as arrays, which last only for the call."""
     assert not e.loops.is_shared
-    inputs = [e.memory.packed(e.cell(value)) for value in op.inputs]
-    outputs = [e.memory.allocate(value.shape, value.dtype) for value in op.outputs]
-    count, types = len(inputs), [value.like() for value in op.inputs + op.outputs]
+    types = [Value(view.shape, view.dtype) for view in views]
+    are_fixed = [view.is_fixed for view in views]
+    lengths = [length for view in views if not view.is_fixed for length in e.moves.lengths(view)]
+    table_type = ctypes.c_int64 * (len(views) + len(lengths))
 
     def callback(table: int) -> None:
-        arrays = list(map(array_at, (ctypes.c_void_p * len(types)).from_address(table), types))
-        for target, result in zip(arrays[count:], function(*arrays[:count])):
-            target[...] = result
+        numbers = iter(table_type.from_address(table)[:])
+        addresses = list(itertools.islice(numbers, len(types)))
+        values = (
+            value if is_fixed else Value(itertools.islice(numbers, value.ndim), value.dtype)
+            for value, is_fixed in zip(types, are_fixed)
+        )
+        function(*map(array_at, addresses, values))
 
-    table = e.text.array("ptr", list(map(e.elements.address, inputs + outputs)))
+    addresses = [e.text.pure("i64", f"ptrtoint ptr {e.elements.address(view)} to i64") for view in views]
+    table = e.text.array("i64", [*addresses, *lengths])
     e.text.call_or_leave(f"@autoloop.call(ptr %context, i64 {len(e.callbacks)}, ptr {table})")
     e.callbacks.append(callback)
     e.loops.burn(CALL_COST)
+
+
+def _inputs(e: Emitter, op: Op) -> list[View]:
+    return [e.memory.packed(e.cell(value)) for value in op.inputs]
+
+
+def call(e: Emitter, op: Op, function: Callable[..., Sequence[Any]]) -> Sequence[Cell]:
+    """`function` gives the outputs, whose shapes are their bounds."""
+    inputs, outputs = _inputs(e, op), [e.memory.allocate(value.shape, value.dtype) for value in op.outputs]
+    for view in inputs if outputs else ():
+        e.moves.require_fixed(view)
+    count = len(inputs)
+    on_views(e, inputs + outputs, lambda *arrays: _fill(arrays[count:], function(*arrays[:count])))
+    return outputs
+
+
+def _fill(targets: Sequence[np.ndarray], results: Sequence[Any]) -> None:
+    for target, result in zip(targets, results):
+        target[...] = result
+
+
+def library_call(e: Emitter, op: Op, function: Callable[..., Sequence[Any]]) -> Sequence[Cell]:
+    """Outputs without a bound take two calls: one for their lengths, and one to fill them."""
+    if not any(is_open(value.shape) for value in op.outputs) and all(e.cell(value).is_fixed for value in op.inputs):
+        return call(e, op, function)
+    waiting, bounds = threading.local(), [value.shape for value in op.outputs]
+
+    def compute(found: np.ndarray, *arrays: np.ndarray) -> None:
+        waiting.results = function(*arrays)
+        pairs = (zip(np.shape(result), shape) for result, shape in zip(waiting.results, bounds))
+        lengths = [length for each in pairs for length, bound in each if bound >= OPEN]
+        found[...] = 0
+        found[: len(lengths)] = lengths
+
+    found = e.memory.allocate([1 + sum(bound >= OPEN for shape in bounds for bound in shape)], INDEX)
+    on_views(e, [found, *_inputs(e, op)], compute)
+    lengths = (e.elements.get(found, [k]) for k in itertools.count())
+    outputs = [
+        e.memory.allocate(value.shape, value.dtype, [next(lengths) if size >= OPEN else size for size in value.shape])
+        for value in op.outputs
+    ]
+    on_views(e, outputs, lambda *arrays: _fill(arrays, vars(waiting).pop("results")))
     return outputs
 
 
@@ -52,18 +104,6 @@ def host_call(e: Emitter, op: Op) -> Sequence[Cell]:
 
     with e.text.when(e.register(when) if when.size == 1 else "true"):
         return call(e, op, deliver)
-
-
-def long_sort(e: Emitter, op: Op) -> Sequence[Cell]:
-    axis, keys = op.attrs["dimension"], op.attrs["num_keys"]
-
-    def sort(*arrays: np.ndarray) -> list[np.ndarray]:
-        if len(arrays) == 1:
-            return [np.sort(arrays[0], axis)]
-        order = np.lexsort(arrays[:keys][::-1], axis)
-        return [np.take_along_axis(array, order, axis) for array in arrays]
-
-    return call(e, op, sort)
 
 
 def fourier_transform(e: Emitter, op: Op) -> Sequence[Cell]:

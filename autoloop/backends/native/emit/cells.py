@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,12 @@ from autoloop.ir import Op
 
 Shape = tuple[int, ...]
 C = TypeVar("C", bound="Cell")
+
+
+class Unsupported(Exception):
+    """Says why the program cannot be native code. `source` is that of the operation."""
+
+    source: Any = None
 
 
 @dataclass(eq=False)
@@ -27,6 +33,10 @@ class Buffer:
     operand: int | None = None  # Its place in the kernel's table, unless it is scratch memory.
     is_argument: bool = False
     version: int = 0
+    strides: frozenset[Int] = frozenset()  # Those of its contents, if their lengths are not their bounds.
+    state: str = ""  # The variable with its memory, if that is on the heap.
+    pointer: str = ""  # Where that memory is now.
+    has_moved: bool = False  # Whether the memory may grow, or go to another buffer.
 
 
 class Linear(NamedTuple):
@@ -63,8 +73,23 @@ class Linear(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Cell:
+    """Along each axis its items can be read up to its length, and the first even if that is zero."""
+
     shape: Shape
     dtype: np.dtype
+    lengths: tuple[Int, ...] | None = field(default=None, kw_only=True)
+    """Of a leaf, unless they are its shape."""
+
+    @functools.cached_property
+    def limits(self) -> tuple[frozenset[Int], ...]:
+        """Each axis is as long as the least of these and its bound."""
+        if isinstance(self, Map):
+            return tuple(frozenset[Int]().union(*each) for each in zip(*(cell.limits for cell in self.inputs)))
+        return tuple(frozenset({n} - {size}) for n, size in zip(self.lengths or self.shape, self.shape))
+
+    @property
+    def is_fixed(self) -> bool:
+        return not any(self.limits)
 
     @property
     def size(self) -> int:
@@ -106,11 +131,16 @@ class View(Cell):
 
     @property
     def is_whole(self) -> bool:
-        return self.shape == self.distinct and self.size * self.dtype.itemsize == self.buffer.nbytes
+        """Whether it may be written as if it were all that its buffer holds."""
+        if self.shape != self.distinct:
+            return False
+        if self.buffer.strides:
+            return self.place.offset == 0 and self.buffer.strides.issuperset(self.place.strides)
+        return self.is_fixed and self.size * self.dtype.itemsize == self.buffer.nbytes
 
-    @property
-    def is_packed(self) -> bool:
-        return self.place.strides == Linear.packed(self.shape, self.dtype.itemsize).strides
+    def is_at(self, other: Cell | None) -> bool:
+        """Whether they have the same items, as far as both go."""
+        return isinstance(other, View) and replace(self, lengths=other.lengths) == other
 
     def now(self) -> View:
         return replace(self, version=self.buffer.version)
@@ -185,23 +215,68 @@ class Moves:
     def __init__(self, text: Text) -> None:
         self.text = text
 
-    def _moved(self, cell: C, shape: Sequence[int], move: Callable[[Linear], Linear]) -> C:
+    def lengths(self, cell: Cell) -> list[Int]:
+        return list(map(self._least, cell.limits, cell.shape))
+
+    def _least(self, limits: frozenset[Int], bound: int) -> Int:
+        return functools.reduce(self.text.least, sorted(limits, key=str)) if limits else bound
+
+    def packed(self, shape: Sequence[int], lengths: Sequence[Int], unit: int) -> Linear:
+        strides = (self.text.product([unit, *lengths[k + 1 :]]) if size != 1 else 0 for k, size in enumerate(shape))
+        return Linear(0, tuple(strides))
+
+    def is_packed(self, cell: Cell) -> bool:
+        if not isinstance(cell, View):
+            return False
+        return cell.place.strides == self.packed(cell.shape, self.lengths(cell), cell.dtype.itemsize).strides
+
+    def _moved(self, cell: C, shape: Sequence[int], lengths: Sequence[Int], move: Callable[[Linear], Linear]) -> C:
+        sizes: dict[str, Any] = {"shape": tuple(shape), "lengths": given_lengths(lengths, shape)}
+
         def change(leaf: Cell) -> Cell | None:
             if isinstance(leaf, View | Ramp):
-                return replace(leaf, shape=tuple(shape), place=move(leaf.place))
+                return replace(leaf, place=move(leaf.place), **sizes)
             if isinstance(leaf, Picked):
-                return replace(leaf, shape=tuple(shape), places=tuple(map(move, leaf.places)))
-            return replace(leaf, shape=tuple(shape)) if isinstance(leaf, Same) else None
+                return replace(leaf, places=tuple(map(move, leaf.places)), **sizes)
+            return replace(leaf, **sizes) if isinstance(leaf, Same) else None
 
         return rebuilt(cell, change)  # type: ignore[return-value]
 
-    def slice(self, cell: C, starts: Sequence[Int], shape: Sequence[int], steps: Sequence[int] | None = None) -> C:
-        factors = [step * (size != 1) for step, size in zip(steps or [1] * len(shape), shape)]
-        return self._moved(
-            cell, shape, lambda old: Linear(old.at(starts, self.text), tuple(map(self.text.mul, old.strides, factors)))
-        )
+    def slice(
+        self,
+        cell: C,
+        starts: Sequence[Int],
+        shape: Sequence[int],
+        steps: Sequence[Int] | None = None,
+        lengths: Sequence[Int] | None = None,
+    ) -> C:
+        """The slice must fit. Without `lengths`, an axis that is taken whole keeps its own."""
+        if lengths is None:
+            lengths = [n if new == old else new for n, new, old in zip(self.lengths(cell), shape, cell.shape)]
+        factors = [step if size != 1 else 0 for step, size in zip(steps or [1] * len(shape), shape)]
+
+        def move(old: Linear) -> Linear:
+            return Linear(old.at(starts, self.text), tuple(map(self.text.mul, old.strides, factors)))
+
+        return self._moved(cell, shape, lengths, move)
+
+    def cropped(self, cell: C, lengths: Sequence[Int], shape: Sequence[int] | None = None) -> C:
+        shape = tuple(shape or cell.shape)
+        is_same = shape == cell.shape and list(lengths) == self.lengths(cell)
+        return cell if is_same else self.slice(cell, [0] * len(shape), shape, None, lengths)
+
+    def alike(self, cells: Sequence[Cell]) -> list[Cell]:
+        """Cells of one shape, each as long as the shortest."""
+        limits = (frozenset[Int]().union(*each) for each in zip(*(cell.limits for cell in cells)))
+        lengths = list(map(self._least, limits, cells[0].shape))
+        return [self.cropped(cell, lengths) for cell in cells]
+
+    def require_fixed(self, cell: Cell, axes: Iterable[int] | None = None) -> None:
+        if any(cell.limits[axis] for axis in (range(len(cell.shape)) if axes is None else axes)):
+            raise Unsupported("an operation needs the length of an array when compiling")
 
     def reverse(self, cell: C, axes: Sequence[int]) -> C:
+        self.require_fixed(cell, axes)
         starts = [size - 1 if axis in axes else 0 for axis, size in enumerate(cell.shape)]
         return self.slice(cell, starts, cell.shape, [-1 if axis in axes else 1 for axis in range(len(starts))])
 
@@ -214,7 +289,8 @@ class Moves:
             strides = dict(zip(axes, old.strides))
             return Linear(old.offset, tuple(strides.get(axis, 0) for axis in range(len(shape))))
 
-        return self._moved(cell, shape, move)
+        lengths = {axis: n for axis, n, size in zip(axes, self.lengths(cell), cell.shape) if size == shape[axis]}
+        return self._moved(cell, shape, [lengths.get(axis, size) for axis, size in enumerate(shape)], move)
 
     def expand(self, cell: C, shape: Sequence[int]) -> C:
         return self.broadcast(cell, shape, range(len(shape) - len(cell.shape), len(shape)))
@@ -222,6 +298,17 @@ class Moves:
     def transpose(self, cell: C, order: Sequence[int]) -> C:
         places = [list(order).index(axis) for axis in range(len(order))]
         return self.broadcast(cell, [cell.shape[axis] for axis in order], places)
+
+    def reshaped_lengths(self, cell: Cell, shape: Sequence[int]) -> list[Int] | None:
+        """None if an axis whose length is not its bound is merged or split."""
+        lengths = list[Int](shape)
+        places = {(math.prod(shape[:axis]), size): axis for axis, size in enumerate(shape)}
+        for axis, (length, size) in enumerate(zip(self.lengths(cell), cell.shape)):
+            if length != size:
+                if (new := places.get((math.prod(cell.shape[:axis]), size))) is None:
+                    return None
+                lengths[new] = length
+        return lengths
 
     def reshape(self, cell: C, shape: Sequence[int]) -> C | None:
         """None if the elements have to be stored first."""
@@ -231,7 +318,14 @@ class Moves:
                 raise _NotLinear
             return new
 
+        if cell.shape == tuple(shape):
+            return cell
         try:
-            return cell if cell.shape == tuple(shape) else self._moved(cell, shape, move)
+            lengths = self.reshaped_lengths(cell, shape)
+            return None if lengths is None else self._moved(cell, shape, lengths, move)
         except _NotLinear:
             return None
+
+
+def given_lengths(lengths: Sequence[Int], shape: Sequence[int]) -> tuple[Int, ...] | None:
+    return None if list(lengths) == list(shape) else tuple(lengths)

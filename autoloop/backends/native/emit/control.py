@@ -1,9 +1,11 @@
 """The program's own loops, branches and exits."""
 
+import functools
 from collections.abc import Sequence
+from dataclasses import replace
 
 from autoloop.backends.native.emit import fusion
-from autoloop.backends.native.emit.cells import Cell, Same, View
+from autoloop.backends.native.emit.cells import Buffer, Cell, Same, View
 from autoloop.backends.native.emit.elements import INDEX
 from autoloop.backends.native.emit.emitter import Emitter
 from autoloop.backends.native.emit.loops import FREE_COST, OUTER_STEP_COST, UNBOUNDED, Span, Total
@@ -11,8 +13,9 @@ from autoloop.backends.native.emit.nests import MAX_UNROLLED
 from autoloop.backends.native.emit.scalars import type_of
 from autoloop.backends.native.emit.text import Int
 from autoloop.backends.native.runtime import Status
-from autoloop.ir import LOOPS, Block, Op, Value, defined, free_values, walk
-from autoloop.passes.cost import cost
+from autoloop.ir import LOOPS, Block, Op, Value, defined, free_values, operands, walk
+from autoloop.ir.cropping import OPEN
+from autoloop.passes.cost import LIKELY_LENGTH, cost
 
 SCOPE_HINT = "autoloop.scope."
 LIKELY_STEPS = 1000
@@ -36,12 +39,19 @@ def exit_(e: Emitter, op: Op) -> Sequence[Cell]:
 
 
 class _State:
-    """What a loop carries or a branch gives: arrays in their `homes`, and the rest in variables."""
+    """What a loop carries or a branch gives: arrays in their `homes`, and the rest in variables.
+
+    So are the lengths of the arrays that are `resized`, whose homes are on the heap.
+    """
 
     def __init__(self, e: Emitter, op: Op, homes: dict[int, View]) -> None:
         self.e, self.op, self.homes = e, op, homes
         self.types = {k: type_of(value.dtype) for k, value in enumerate(op.outputs) if value.size == 1}
         self.variables = {k: e.text.variable(type) for k, type in self.types.items()}
+        self.resized = {
+            k: {axis: e.text.variable("i64", e.moves.lengths(homes[k])[axis]) for axis in axes}
+            for k, axes in op.attrs.get("resized", {}).items()
+        }
 
     def set(self, registers: Sequence[str]) -> None:
         for (position, variable), register in zip(self.variables.items(), registers):
@@ -52,20 +62,45 @@ class _State:
 
     def run(self, block: Block) -> None:
         """Write a block whose results are the new state."""
-        e = self.e
-        with e.memory.nested(self.given(block), list(self.homes.values())):
-            e.finish(e.block(block, self.homes), self.homes)
+        e, memory = self.e, self.e.memory
+        kept = {k: home for k, home in self.homes.items() if k not in self.resized}
+        buffers = [self.homes[k].buffer for k in self.resized]
+        with memory.nested(self.given(block), list(self.homes.values())):
+            cells = e.block(block, kept)
+            moving = memory.movable([self._fitted(k, cells[k]) for k in self.resized], buffers)
+            e.finish(cells, kept)
+            memory.hand_over([view.buffer for view in moving], buffers)
+            for view, variables in zip(moving, self.resized.values()):
+                for axis, variable in variables.items():
+                    e.text.set(variable, "i64", e.moves.lengths(view)[axis])
             self.set([e.register(block.results[position]) for position in self.variables])
+
+    def _fitted(self, position: int, cell: Cell) -> Cell:
+        """With the very lengths of its home along the axes that stay as they are."""
+        moves, own = self.e.moves, self.e.moves.lengths(self.homes[position])
+        lengths = [n if axis in self.resized[position] else own[axis] for axis, n in enumerate(moves.lengths(cell))]
+        return moves.cropped(cell, lengths)
+
+    def _now(self, position: int) -> View:
+        e, home = self.e, self.homes[position]
+        e.memory.heap.reload(home.buffer)
+        if position not in self.resized:
+            return home.now()
+        variables = self.resized[position]
+        lengths = [
+            e.text.get(variables[k], "i64") if k in variables else n for k, n in enumerate(e.moves.lengths(home))
+        ]
+        return e.memory.laid_out(home.buffer, home.shape, home.dtype, lengths)
 
     def given(self, block: Block) -> dict[Value, Cell]:
         live = {value: self.e.memory.live[value] for value in free_values(block) if value in self.e.memory.live}
         if block.params:
             self.e.registers.update(zip((block.params[position] for position in self.variables), self.get()))
-            live |= {block.params[position]: home.now() for position, home in self.homes.items()}
+            live |= {block.params[position]: self._now(position) for position in self.homes}
         return live
 
     def outputs(self, registers: Sequence[str]) -> list[Cell]:
-        cells: dict[int, Cell] = {position: self.e.memory.changed(home) for position, home in self.homes.items()}
+        cells: dict[int, Cell] = {position: self.e.memory.changed(self._now(position)) for position in self.homes}
         cells |= {k: Same((), self.op.outputs[k].dtype, register) for k, register in zip(self.variables, registers)}
         return [cells.get(k) or self.e.cell(value) for k, value in enumerate(self.op.outputs)]
 
@@ -76,12 +111,13 @@ def _carried(e: Emitter, loop: Op) -> dict[int, View]:
     homes: dict[int, View] = {}
     # The one that leads to an argument's final contents chooses first.
     for position in sorted(arrays, key=lambda position: not e.is_bound(loop.outputs[position])):
-        cell = arrays[position]
-        is_taken = not cell.buffers.isdisjoint(home.buffer for home in homes.values())
-        if isinstance(cell, View) and not is_taken and e.may_update(loop.inputs[position], loop.outputs[position]):
+        cell, is_resized = arrays[position], position in loop.attrs.get("resized", ())
+        is_free = cell.buffers.isdisjoint(home.buffer for home in homes.values())
+        is_free = is_free and e.may_update(loop.inputs[position], loop.outputs[position])
+        if isinstance(cell, View) and is_free and (not is_resized or e.memory.may_resize(cell)):
             homes[position] = cell
         else:
-            homes[position] = e.memory.stored(cell)
+            homes[position] = e.memory.stored(cell, on_heap=is_resized)
     used = [value for block in loop.blocks for value in free_values(block) if value in e.memory.live]
     for home in homes.values():
         e.memory.evict(home.buffer, [*e.survivors(), *used])
@@ -97,9 +133,9 @@ def _begin(e: Emitter, loop: Op, homes: dict[int, View]) -> int:
 
 def _has_loops(block: Block) -> bool:
     def is_loop(op: Op) -> bool:
-        if op.name == "cond" or op.name in fusion.VIEWS:
+        if op.name in ("cond", "extend") or op.name in fusion.VIEWS:
             return False
-        sizes = [op.update.size] if op.name == "write" else [value.size for value in op.inputs + op.outputs]
+        sizes = [op.update.size] if op.name in ("write", "patch") else [value.size for value in op.inputs + op.outputs]
         return op.name in LOOPS or op.name == "opaque" or max(sizes, default=0) > MAX_UNROLLED
 
     return any(map(is_loop, walk(block.ops)))
@@ -109,11 +145,12 @@ def for_(e: Emitter, op: Op) -> Sequence[Cell]:
     text, body, homes = e.text, op.body, _carried(e, op)
     exits = _begin(e, op, homes)
     most = max(min(e.ranges.bounds(op.count)[1], UNBOUNDED), 0)
-    span, counter = Span(0, e.index(op.count), most), body.params[-1]
+    steps, counter, whole = Span(0, e.index(op.count), most), body.params[-1], _State(e, op, homes)
     firsts = [e.register(value) for value in op.inits if value.size == 1]
 
     def run(span: Span, firsts: list[str]) -> list[str]:
-        state, failed = _State(e, op, homes), text.variable("i1", "false")
+        # A chunk of a shared loop needs variables of its own.
+        state, failed = whole if span is steps else _State(e, op, homes), text.variable("i1", "false")
         state.set(firsts)
 
         def step(position: Int) -> None:
@@ -138,15 +175,24 @@ def for_(e: Emitter, op: Op) -> Sequence[Cell]:
     if changes_arguments and "exit" in inside and "while" in inside:
         sharing = None
     if sharing is None or not e.elements.logged.isdisjoint(home.buffer for home in homes.values()):
-        finals = run(span, firsts)
+        finals = run(steps, firsts)
     else:
-        if e.loops.may_share(span, sharing.step_cost) and e.loops.threads > 1:
+        if e.loops.may_share(steps, sharing.step_cost) and e.loops.threads > 1:
             e.shared_scopes.add(scope_name(op))
         totals = [Total(name, op.outputs[k].dtype, first) for (k, name), first in zip(sharing.totals.items(), firsts)]
-        finals = e.loops.share(span, sharing.step_cost, run, totals, cancels=not changes_arguments)
+        step_cost, inner = sharing.step_cost, _longest_row(e, op) if sharing.grows else []
+        step_cost /= LIKELY_LENGTH ** len(inner)
+        finals = e.loops.share(steps, step_cost, run, totals, inner=inner, cancels=not changes_arguments)
     if e.exits > exits:
         e.exposed |= e.memory.written
-    return _State(e, op, homes).outputs(finals)
+    return whole.outputs(finals)
+
+
+def _longest_row(e: Emitter, loop: Op) -> list[Span]:
+    """It stands for the loops and axes in a step whose lengths were not known when its cost was estimated."""
+    cells = [e.memory.live[value] for value in operands(loop) if value in e.memory.live]
+    lengths = [e.moves.lengths(cell)[-1] for cell in cells if cell.shape[-1] >= OPEN and cell.limits[-1]]
+    return [Span(0, functools.reduce(e.text.greatest, lengths), OPEN)] if lengths else []
 
 
 def scope_name(loop: Op) -> str:
@@ -185,26 +231,39 @@ def _updated(e: Emitter, cond: Op, position: int) -> list[Value]:
     while pending:
         if (value := pending.pop()) not in seen:
             seen[value] = None
-            pending += fusion.earlier(value) if value in inner else ()
-    return [value for value in seen if value in e.memory.live and value.shape == cond.outputs[position].shape]
+            if value in inner:
+                pending += [made.array] if (made := value.made_by("window", "extend")) else fusion.earlier(value)
+    is_resized, shape = position in cond.attrs.get("resized", ()), cond.outputs[position].shape
+    return [value for value in seen if value in e.memory.live and (value.shape == shape or is_resized)]
+
+
+def _home(e: Emitter, cond: Op, position: int, taken: Sequence[Buffer]) -> View:
+    output, olds = cond.outputs[position], _updated(e, cond, position)
+    resized = cond.attrs.get("resized", {}).get(position, ())
+    like = cond.attrs.get("like", {}).get(position)
+    lengths = e.moves.lengths(e.cell(like)) if like else [0 if k in resized else n for k, n in enumerate(output.shape)]
+    cells = [e.cell(old) for old in olds if e.may_update(old, output)]
+    for view in sorted(cells, key=lambda view: not any(buffer.is_argument for buffer in view.buffers)):
+        if isinstance(view, View) and view.buffer not in taken:
+            if resized and e.memory.may_resize(view):
+                return replace(view, shape=output.shape, lengths=tuple(lengths))
+            if not resized and (like or view.is_fixed) and e.moves.lengths(view) == lengths:
+                return view
+    return e.memory.allocate(output.shape, output.dtype, lengths, on_heap=bool(resized))
 
 
 def cond(e: Emitter, op: Op) -> Sequence[Cell]:
     text, memory, homes = e.text, e.memory, dict[int, View]()
     arrays = [position for position, value in enumerate(op.outputs) if value.size > 1]
     for position in sorted(arrays, key=lambda position: not e.is_bound(op.outputs[position])):
-        output, taken = op.outputs[position], [home.buffer for home in homes.values()]
-        views = [e.cell(old) for old in _updated(e, op, position) if e.may_update(old, output)]
-        views.sort(key=lambda view: not any(buffer.is_argument for buffer in view.buffers))
-        free = (view for view in views if isinstance(view, View) and view.buffer not in taken)
-        homes[position] = next(free, None) or memory.allocate(output.shape, output.dtype)
+        homes[position] = _home(e, op, position, [home.buffer for home in homes.values()])
     # The branches read the arrays as they are now, whatever copies later users get.
     before = dict(memory.live)
     for home in homes.values():
         memory.evict(home.buffer, e.survivors())
     after, memory.live = memory.live, before
 
-    state, versions = _State(e, op, homes), {home.buffer: home.buffer.version for home in homes.values()}
+    state, buffers = _State(e, op, homes), {home.buffer: replace(home.buffer) for home in homes.values()}
     labels, done = [text.label() for _ in op.blocks], text.label()
     if op.which.kind == "b":
         text.do(f"br i1 {e.register(op.which)}, label %{labels[-1]}, label %{labels[0]}")
@@ -212,8 +271,8 @@ def cond(e: Emitter, op: Op) -> Sequence[Cell]:
         cases = " ".join(f"i64 {number}, label %{label}" for number, label in enumerate(labels))
         text.do(f"switch i64 {text.greatest(e.index(op.which), 0)}, label %{labels[-1]} [{cases}]")
     for label, branch in zip(labels, op.blocks):
-        for buffer, version in versions.items():
-            buffer.version = version
+        for buffer, was in buffers.items():
+            buffer.version, buffer.pointer, buffer.strides = was.version, was.pointer, was.strides
         text.do(f"{label}:")
         with text.scope():
             state.run(branch)

@@ -41,7 +41,9 @@ class Elements:
 
     def address(self, view: View, index: Sequence[Int] = ()) -> str:
         offset = view.place.at(index, self.text)
-        return self.text.pure("ptr", f"getelementptr inbounds i8, ptr {view.buffer.name}, i64 {offset}")
+        return self.text.pure(
+            "ptr", f"getelementptr inbounds i8, ptr {view.buffer.pointer or view.buffer.name}, i64 {offset}"
+        )
 
     def _fields(self, view: View, address: str) -> list[tuple[str, str]]:
         """The type of each number in an element, and the end of an instruction that loads or stores it."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from autoloop.backends.native.emit import fusion
-from autoloop.backends.native.emit.cells import Buffer, Cell, Linear, Map, Ramp, Same, View, axes_of
+from autoloop.backends.native.emit.cells import Buffer, Cell, Linear, Map, Ramp, Same, Unsupported, View, axes_of
 from autoloop.backends.native.emit.elements import INDEX, Elements
 from autoloop.backends.native.emit.loops import Loops
 from autoloop.backends.native.emit.memory import Memory
@@ -14,6 +14,7 @@ from autoloop.backends.native.emit.nests import Nests
 from autoloop.backends.native.emit.scalars import literal
 from autoloop.backends.native.emit.text import Int, Text
 from autoloop.ir import PURE, Block, Op, Value, operands
+from autoloop.ir.cropping import OPEN
 from autoloop.ir.ranges import Ranges
 
 MAX_DEPTH = 48  # Of a recipe, since following one recurses.
@@ -82,11 +83,15 @@ class Emitter:
 
     def starts(self, op: Op, taken: Sequence[int]) -> list[Int]:
         """Clamped, unless they are proven to be in range."""
-        inside = op.attrs.get("inside", [False] * len(taken))
-        return [
-            0 if size == part else self.index(start) if fits else self.text.rarely_clamp(self.index(start), size - part)
-            for start, fits, size, part in zip(op.starts, inside, op.array.shape, taken)
-        ]
+        text, inside = self.text, op.attrs.get("inside", [False] * len(taken))
+        starts: list[Int] = []
+        lengths = self.moves.lengths(self.cell(op.array))
+        for start, fits, size, part, length in zip(op.starts, inside, op.array.shape, taken, lengths):
+            if size == part or fits:
+                starts.append(0 if size == part else self.index(start))
+            else:
+                starts.append(text.rarely_clamp(self.index(start), text.greatest(text.sub(length, part), 0)))
+        return starts
 
     def bind(self, value: Value, cell: Cell) -> None:
         if value.size == 1:
@@ -107,7 +112,7 @@ class Emitter:
             if op.name in PURE and not any(value.size for value in op.outputs):
                 cells: Sequence[Cell] = ()
             else:
-                cells = self.rule_for(op)(self, op)
+                cells = self._written(op)
             for value, cell in zip(op.outputs, cells):
                 self.bind(value, self._settled(value, cell, value in stored) if value.size > 1 else cell)
             for value in dying:
@@ -116,6 +121,13 @@ class Emitter:
         results = list(map(self.cell, block.results))
         self._bound, self._dying = outer
         return results
+
+    def _written(self, op: Op) -> Sequence[Cell]:
+        try:
+            return self.rule_for(op)(self, op)
+        except Unsupported as why:
+            why.source = why.source or op.source
+            raise
 
     def finish(self, results: Sequence[Cell], homes: dict[int, View]) -> None:
         self.memory.move_all(list(homes.values()), [results[position] for position in homes])
@@ -135,13 +147,15 @@ class Emitter:
                 old = self.cell(case)
                 if (
                     isinstance(old, View)
+                    and old.limits == cell.limits
                     and self.may_update(case, value)
                     and (old.buffer.is_argument or case in self._dying)
                 ):
                     self.memory.evict(old.buffer, self.survivors())
                     self.memory.overwrite(old, cell)
                     return old.now()
-        return self.memory.stored(cell) if is_stored or cell.depth > MAX_DEPTH else cell
+        is_endless = any(size >= OPEN and not limits for size, limits in zip(cell.shape, cell.limits))
+        return self.memory.stored(cell) if (is_stored or cell.depth > MAX_DEPTH) and not is_endless else cell
 
     def survivors(self) -> list[Value]:
         """The arrays that are needed after the current operation."""

@@ -7,7 +7,7 @@ from autoloop.ir import ELEMENTWISE, LOOPS, SCATTERS, Block, Op, Value, free_val
 from autoloop.passes.cost import multiplications
 
 REARRANGEMENTS = frozenset({"reshape", "transpose", "rev"})
-VIEWS = REARRANGEMENTS | {"read", "slice", "broadcast"}
+VIEWS = REARRANGEMENTS | {"read", "slice", "broadcast", "window"}
 _MANY: frozenset[Hashable] = frozenset({"once", "again"})
 
 
@@ -52,7 +52,7 @@ def _is_mask(value: Value, depth: int) -> bool:
     if value.size == 1 or value.made_by("iota"):
         return True
     op = value.op
-    if op is None or depth <= 0 or op.name in ("div", "rem"):
+    if op is None or depth <= 0 or op.name in ("div", "rem", "window"):
         return False
     is_cheap = op.name in VIEWS or (op.name in ELEMENTWISE and value.kind in "biu")
     return is_cheap and all(_is_mask(each, depth - 1 - (len(op.inputs) > 1)) for each in op.inputs)
@@ -76,7 +76,7 @@ def earlier(value: Value) -> Iterator[Value]:
     """The arrays that this one may be an update of."""
     if (op := value.op) is None:
         return
-    if op.name == "write" or op.name in SCATTERS or op.name in REARRANGEMENTS:
+    if op.name in ("write", "patch") or op.name in SCATTERS or op.name in REARRANGEMENTS:
         yield op.inputs[0]
     elif op.name in LOOPS:
         yield op.inputs[op.outputs.index(value)]

@@ -1,4 +1,4 @@
-"""Gathers, scatters and short sorts."""
+"""Gathers and scatters."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,28 +6,27 @@ from typing import Any
 import numpy as np
 from jax import lax
 
-from autoloop.backends.native.emit.cells import Cell, Picked, Same, axes_of
+from autoloop.backends.native.emit.cells import Cell, Picked, Same, axes_of, given_lengths
 from autoloop.backends.native.emit.elements import INDEX
 from autoloop.backends.native.emit.emitter import Emitter
 from autoloop.backends.native.emit.loops import Span
-from autoloop.backends.native.emit.nests import element_cost, spans_of
+from autoloop.backends.native.emit.nests import element_cost
 from autoloop.backends.native.emit.scalars import literal
 from autoloop.backends.native.emit.text import Int
 from autoloop.ir import Op
-from autoloop.ir.builder import replaced
 
-MAX_INSERTION_SORT = 48
 _BOOL = np.dtype(bool)
 
 
 def _position(
-    e: Emitter, shape: Sequence[int], window: Sequence[int], numbers: Any, indices: Cell, index: Sequence[Int]
+    e: Emitter, array: Cell, window: Sequence[int], numbers: Any, indices: Cell, index: Sequence[Int]
 ) -> tuple[list[Int], str]:
-    """Where in the array of `shape` an element of the windows lies, clamped, and whether its window fits.
+    """Where in the array an element of the windows lies, clamped, and whether its window fits.
 
     `numbers` are the five lists of axes, which gathers and scatters have under different names.
     """
     text, (window_axes, collapsed, indexed, batched, indices_batched) = e.text, numbers
+    shape, lengths = array.shape, e.moves.lengths(array)
     batch = [each for axis, each in enumerate(index) if axis not in window_axes]
     offsets = (index[axis] for axis in window_axes)
     position = [0 if axis in (*collapsed, *batched) else next(offsets) for axis in range(len(shape))]
@@ -36,12 +35,27 @@ def _position(
     fits = []
     for column, axis in enumerate(indexed):
         start = e.scalars.convert(e.elements.get(indices, [*batch, column]), indices.dtype, INDEX)
-        room = shape[axis] - window[axis]
-        fits.append(text.compare("ule", start, room))
+        room = text.sub(lengths[axis], window[axis])
+        fits.append(text.compare("ult", start, text.add(room, 1)))
+        room = text.greatest(room, 0)
         is_unsigned = indices.dtype.kind == "u"
         clamped = text.intrinsic("umin", "i64", start, room) if is_unsigned else text.clamp(start, 0, room)
         position[axis] = text.add(position[axis], clamped)
     return position, text.all(fits)
+
+
+def _lengths(
+    e: Emitter, shape: Sequence[int], array: Cell, window: Sequence[int], numbers: Any, indices: Cell
+) -> list[Int]:
+    """Of the windows together, whose bounds are `shape`."""
+    window_axes, collapsed, indexed, batched, _ = numbers
+    is_whole = [size == part and axis not in indexed for axis, (size, part) in enumerate(zip(array.shape, window))]
+    e.moves.require_fixed(array, (k for k, part in enumerate(window) if k in batched or not (is_whole[k] or part == 1)))
+    e.moves.require_fixed(array, (k for k, part in enumerate(window) if part == 1 and k not in indexed))
+    lengths = (n if whole else part for n, whole, part in zip(e.moves.lengths(array), is_whole, window))
+    own = (length for axis, length in enumerate(lengths) if axis not in (*collapsed, *batched))
+    batch = iter(e.moves.lengths(indices))
+    return [next(own if axis in window_axes else batch) for axis in range(len(shape))]
 
 
 def gather(e: Emitter, op: Op) -> Sequence[Cell]:
@@ -52,14 +66,14 @@ def gather(e: Emitter, op: Op) -> Sequence[Cell]:
 
     def pick(inputs: Sequence[Cell], index: Sequence[Int]) -> str:
         array, indices = inputs
-        position, fits = _position(
-            e, array.shape, op.attrs["slice_sizes"], op.attrs["dimension_numbers"], indices, index
-        )
+        position, fits = _position(e, array, op.attrs["slice_sizes"], op.attrs["dimension_numbers"], indices, index)
         element = e.elements.get(array, position)
         fills = op.attrs["mode"] == lax.GatherScatterMode.FILL_OR_DROP
         return e.scalars.choose(fits, _BOOL, (fill, element), dtype) if fills else element
 
-    return [Picked(shape, dtype, (e.cell(op.array), e.cell(op.indices)), axes_of(shape), pick)]
+    array, indices = e.cell(op.array), e.cell(op.indices)
+    lengths = _lengths(e, shape, array, op.attrs["slice_sizes"], op.attrs["dimension_numbers"], indices)
+    return [Picked(shape, dtype, (array, indices), axes_of(shape), pick, lengths=given_lengths(lengths, shape))]
 
 
 def can_scatter(op: Op) -> bool:
@@ -81,62 +95,18 @@ def scatter(e: Emitter, op: Op) -> Sequence[Cell]:
     window = [1 if axis in collapsed else next(sizes) for axis in range(op.array.ndim)]
 
     def put(index: list[Int]) -> None:
-        position, fits = _position(e, target.shape, window, numbers, indices, index)
+        position, fits = _position(e, target, window, numbers, indices, index)
         with e.text.when("true" if op.attrs["mode"] == lax.GatherScatterMode.CLIP else fits):
             value = e.elements.get(update, index)
             if op.name != "scatter":
                 value = e.scalars.apply(op.name[8:], target.dtype, e.elements.get(target, position), value)
             e.elements.put(target, position, value)
 
-    e.nests.each(spans_of(update.shape), put, element_cost(update) + 4)
+    lengths = map(
+        e.nests.shorter,
+        _lengths(e, update.shape, target, window, numbers, indices),
+        e.moves.lengths(update),
+        update.shape,
+    )
+    e.nests.each([Span(0, length, size) for length, size in zip(lengths, update.shape)], put, element_cost(update) + 4)
     return [e.memory.changed(target)]
-
-
-def is_short_sort(op: Op) -> bool:
-    keys = op.parts[: op.attrs["num_keys"]]
-    return op.output.shape[op.attrs["dimension"]] <= MAX_INSERTION_SORT and all(key.kind != "c" for key in keys)
-
-
-def insertion_sort(e: Emitter, op: Op) -> Sequence[Cell]:
-    text, scalars, axis, shape = e.text, e.scalars, op.attrs["dimension"], op.output.shape
-    views = [e.memory.stored(e.cell(part)) for part in op.parts]
-
-    def precedes(left: Sequence[str], right: Sequence[str]) -> str:
-        result = "false"
-        for key, a, b in reversed(list(zip(op.parts[: op.attrs["num_keys"]], left, right))):
-            # NaN comes last.
-            less, more = (
-                text.all(
-                    [
-                        scalars.apply("not", _BOOL, scalars.apply("ge", key.dtype, x, y)),
-                        scalars.apply("eq", key.dtype, x, x),
-                    ]
-                )
-                for x, y in ((a, b), (b, a))
-            )
-            result = scalars.apply("or", _BOOL, less, text.all([scalars.apply("not", _BOOL, more), result]))
-        return result
-
-    def sort_row(index: list[Int]) -> None:
-        def items(position: Int) -> list[str]:
-            return [e.elements.get(view, [*index[:axis], position, *index[axis:]]) for view in views]
-
-        def put(position: Int, values: Sequence[str]) -> None:
-            for view, value in zip(views, values):
-                e.elements.put(view, [*index[:axis], position, *index[axis:]], value)
-
-        def insert(end: Int) -> None:
-            new, hole, found = items(end), text.variable("i64", end), text.label()
-            with text.counting(0, end, ['!"llvm.loop.unroll.disable"']) as back:
-                position = text.sub(text.sub(end, back), 1)
-                old, moves = items(position), text.label()
-                text.do(f"br i1 {precedes(new, old)}, label %{moves}, label %{found}\n{moves}:")
-                put(text.add(position, 1), old)
-                text.set(hole, "i64", position)
-            text.enter(found)
-            put(text.get(hole, "i64"), new)
-
-        e.loops.outer(Span(1, shape[axis], shape[axis]), insert)
-
-    e.nests.shared(spans_of(replaced(shape, axis)), sort_row, shape[axis] * (20 + shape[axis]), has_loops=True)
-    return views

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -36,6 +37,10 @@ class Total(NamedTuple):
     first: str
 
 
+def _known(number: Int, otherwise: int) -> int:
+    return number if isinstance(number, int) else otherwise
+
+
 class Loops:
     def __init__(self, text: Text, scalars: Scalars, threads: int) -> None:
         self.text, self.scalars, self.threads = text, scalars, threads
@@ -57,7 +62,7 @@ class Loops:
 
     @contextlib.contextmanager
     def repeated(self, times: float) -> Iterator[None]:
-        before, self.repeats = self.repeats, self.repeats * times
+        before, self.repeats = self.repeats, min(self.repeats * times, UNBOUNDED)
         yield
         self.repeats = before
 
@@ -114,20 +119,25 @@ class Loops:
         part: Callable[[Span, list[str]], Sequence[str] | None],
         totals: Sequence[Total] = (),
         *,
-        least: int = 1,
+        least: Int = 1,
+        inner: Sequence[Span] = (),
         cancels: bool = True,
     ) -> list[str]:
-        """Run `part` on chunks of at least `least` steps, each of which costs `cost`, and combine the totals.
+        """Run `part` on chunks of at least `least` steps, and combine the totals.
 
-        The chunks follow from the count alone, so no result depends on the number of threads. With `cancels`, the
+        `cost` is that of a step, for each index of the `inner` loops. The chunks follow from the counts alone,
+        so no result depends on the number of threads. With `cancels`, the
         first chunk to leave stops the others.
         """
-        if not self.may_share(span, cost) or span.most < 2 * least or (self.threads == 1 and not totals):
+        most_cost, is_short = cost * math.prod(each.most for each in inner), span.most < 2 * _known(least, 64)
+        if not self.may_share(span, most_cost) or is_short or (self.threads == 1 and not totals):
             return list(part(span, [total.first for total in totals]) or ())
         text, count = self.text, self.text.least(self.length(span), UNBOUNDED)
-        chunks = text.clamp(text.quotient(count, max(int(MIN_CHUNK_COST / cost), least)), 1, MAX_CHUNKS)
+        items = text.product([text.clamp(self.length(each), 1, MIN_CHUNK_COST) for each in inner[:4]])
+        steps = text.greatest(text.quotient(int(MIN_CHUNK_COST / cost), items), least)
+        chunks = text.clamp(text.quotient(count, steps), 1, MAX_CHUNKS)
         size = text.quotient(text.add(count, text.sub(chunks, 1)), chunks)
-        if cost * 64 < MIN_CHUNK_COST:
+        if most_cost * 64 < MIN_CHUNK_COST:
             size = text.mul(text.quotient(text.add(size, 63), 64), 64)  # Whole vectors, and whole cache lines.
         types = [type_of(total.dtype) for total in totals]
         partials = [text.variable(f"[{MAX_CHUNKS} x {type}]") for type in types]
@@ -146,7 +156,8 @@ class Loops:
         self.is_shared = False
         arguments = f"ptr {symbol}, ptr {captures}, ptr %context, i64 {chunks}, i64 {self.threads}, i32 {int(cancels)}"
         text.call_or_leave(f"@autoloop.share({arguments})")
-        self.burn(text.mul(text.least(count, STRIP_COST), min(int(cost) + 1, STRIP_COST)))
+        step_cost = text.least(text.mul(text.least(items, STRIP_COST), min(int(cost) + 1, STRIP_COST)), STRIP_COST)
+        self.burn(text.mul(text.least(count, STRIP_COST), step_cost))
         return list(map(functools.partial(self._combined, chunks), totals, partials))
 
     def _combined(self, chunks: Int, total: Total, partials: str) -> str:

@@ -4,12 +4,13 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
-from autoloop.backends.native.emit.cells import Cell, Map, Moves, Picked, View
+from autoloop.backends.native.emit.cells import Cell, Map, Moves, Picked, Unsupported, View
 from autoloop.backends.native.emit.elements import Elements
 from autoloop.backends.native.emit.loops import Loops, Span
 from autoloop.backends.native.emit.text import Int
 from autoloop.ir import is_transcendental
 from autoloop.ir.builder import replaced
+from autoloop.ir.cropping import OPEN
 
 MAX_UNROLLED = 4  # Elements of an innermost axis that get no loop.
 
@@ -37,13 +38,19 @@ def _reach(cell: Cell, axis: int) -> float:
     for node in cell.nodes():
         if len(node.shape) == len(cell.shape) and isinstance(node, View | Picked):
             stride = node.place.strides[axis] if isinstance(node, View) else "unknown"
-            total += abs(stride) if isinstance(stride, int) else 8 * math.prod(cell.shape[axis + 1 :])
+            total += abs(stride) if isinstance(stride, int) else 1024 + 8 * math.prod(cell.shape[axis + 1 :])
     return total
 
 
 class Nests:
     def __init__(self, elements: Elements, loops: Loops) -> None:
         self.elements, self.loops, self.moves = elements, loops, Moves(elements.text)
+
+    def spans(self, cell: Cell) -> list[Span]:
+        return [Span(0, length, size) for length, size in zip(self.moves.lengths(cell), cell.shape)]
+
+    def shorter(self, one: Int, other: Int, bound: int) -> Int:
+        return one if other == bound else other if one == bound else self.loops.text.least(one, other)
 
     def arranged(self, target: View, source: Cell, spans: Sequence[Span]) -> tuple[View, Cell, list[Span]]:
         """With the axis of the shortest steps last, and as few axes as can be."""
@@ -61,6 +68,11 @@ class Nests:
         return target, source, spans
 
     @staticmethod
+    def require_ends(spans: Sequence[Span]) -> None:
+        if any(isinstance(span.high, int) and span.high >= OPEN for span in spans):
+            raise Unsupported("an operation needs a bound on the length of an array")
+
+    @staticmethod
     def needs_loop(spans: Sequence[Span]) -> bool:
         sizes = [span.most for span in spans]
         return list(spans) != spans_of(sizes) or math.prod(sizes) > MAX_UNROLLED
@@ -69,6 +81,7 @@ class Nests:
         self, spans: Sequence[Span], body: Callable[[list[Int]], None], cost: float, *, has_loops: bool = False
     ) -> None:
         """Call `body` for each index, in order, on one thread."""
+        self.require_ends(spans)
         if not self.needs_loop(spans) and not (has_loops and any(span.most > 1 for span in spans)):
             for index in itertools.product(*(range(span.most) for span in spans)):
                 body(list(index))
@@ -95,25 +108,31 @@ class Nests:
         *,
         has_loops: bool = False,
         axis: int = 0,
+        inner: Sequence[Span] = (),
     ) -> None:
-        """The same, where threads may divide `axis` among them."""
+        """The same, where threads may divide `axis` among them. `cost` is for each index of the `inner` loops too."""
         if not spans:
             return body([])
-        row_cost = cost * math.prod(span.most for span in replaced(spans, axis))
+        self.require_ends(spans)
         # Behind another axis, a narrow chunk would use little of each cache line.
-        least = max(spans[axis].most // self.loops.threads, 64) if axis else 1
+        text, loops = self.loops.text, self.loops
+        least = text.greatest(text.quotient(loops.length(spans[axis]), loops.threads), 64) if axis else 1
+        body_cost = cost * math.prod(span.most for span in inner)
         self.loops.share(
             spans[axis],
-            row_cost,
-            lambda part, _: self.each(replaced(spans, axis, part), body, cost, has_loops=has_loops),
+            cost,
+            lambda part, _: self.each(replaced(spans, axis, part), body, body_cost, has_loops=has_loops),
             least=least,
+            inner=[*replaced(spans, axis), *inner],
         )
 
     def copy(self, target: View, source: Cell, spans: Sequence[Span] | None = None) -> None:
         """`source` may read the target's buffer only at the element that it is computing."""
         if target.size == 0:
             return
-        target, source, spans = self.arranged(target, source, spans or spans_of(target.shape))
+        lengths = map(self.shorter, self.moves.lengths(target), self.moves.lengths(source), target.shape)
+        spans = spans or [Span(0, length, size) for length, size in zip(lengths, target.shape)]
+        target, source, spans = self.arranged(target, source, spans)
 
         def body(index: list[Int]) -> None:
             self.elements.put(target, index, self.elements.get(source, index))

@@ -9,7 +9,7 @@ from autoloop.backends.native.emit.cells import Cell, Same
 from autoloop.backends.native.emit.elements import INDEX
 from autoloop.backends.native.emit.emitter import Emitter
 from autoloop.backends.native.emit.loops import Span, Total
-from autoloop.backends.native.emit.nests import element_cost, spans_of
+from autoloop.backends.native.emit.nests import element_cost
 from autoloop.backends.native.emit.scalars import literal, type_of
 from autoloop.backends.native.emit.text import Int
 from autoloop.backends.native.emit.windows import limits_around, trimmed
@@ -36,9 +36,9 @@ def reduce(e: Emitter, combine: str, source: Cell, axes: Sequence[int]) -> Cell:
     blank = Same(shape, source.dtype, neutral.register)
     if source.size == 0:
         return blank
-    limits = limits_around(source, neutral, of_product=combine == "add")
-    source, spans = trimmed(source, limits, e.elements)
-    result = e.memory.allocate(shape, source.dtype)
+    limits, lengths = limits_around(source, neutral, of_product=combine == "add"), e.moves.lengths(source)
+    source, spans = trimmed(source, limits, e.nests)
+    result = e.memory.allocate(shape, source.dtype, [lengths[axis] for axis in kept])
     target, source, spans = e.nests.arranged(e.moves.broadcast(result, source.shape, kept), source, spans)
     is_kept = [stride != 0 for stride in target.place.strides]
     by_rows = not is_kept or not is_kept[-1]
@@ -52,8 +52,8 @@ def reduce(e: Emitter, combine: str, source: Cell, axes: Sequence[int]) -> Cell:
         def row(index: list[Int]) -> None:
             e.elements.put(target, index, *_fold(e, [combine], [source], index, spans[count:]))
 
-        cost = element_cost(source) * math.prod(span.most for span in spans[count:])
-        e.nests.shared(spans[:count], row, cost, has_loops=e.nests.needs_loop(spans[count:]))
+        inner = spans[count:]
+        e.nests.shared(spans[:count], row, element_cost(source), has_loops=e.nests.needs_loop(inner), inner=inner)
     else:
 
         def accumulate(index: list[Int]) -> None:
@@ -69,7 +69,7 @@ def joined(e: Emitter, op: Op) -> Sequence[Cell]:
     combines, sources = op.attrs["combines"], list(map(e.cell, op.inputs))
     first, *others = (limits_around(source, _neutral(combine, source)) for combine, source in zip(combines, sources))
     limits = [limit for limit in first if all(limit in other for other in others)]
-    bundle, spans = trimmed(e.map("bundle", _BOOL, *sources), limits, e.elements)
+    bundle, spans = trimmed(e.map("bundle", _BOOL, *sources), limits, e.nests)
     anywhere = e.moves.expand(e.memory.allocate((), _BOOL), bundle.shape)
     _, bundle, spans = e.nests.arranged(anywhere, bundle, spans)
     totals = _fold(e, combines, bundle.operands, [], spans)
@@ -104,7 +104,8 @@ def _fold(e: Emitter, combines: Sequence[str], sources: Sequence[Cell], row: lis
 
     if spans and not row and not any(total.combine == "mul" and total.dtype.kind in "fc" for total in totals):
         whole, *rest = spans
-        finals = e.loops.share(whole, cost * terms / whole.most, lambda part, at: fold([part, *rest], at), totals)
+        e.nests.require_ends(spans)
+        finals = e.loops.share(whole, cost, lambda part, at: fold([part, *rest], at), totals, inner=rest)
     else:
         finals = fold(spans, [total.first for total in totals])
     return [scalars.convert(final, total.dtype, source.dtype) for final, total, source in zip(finals, totals, sources)]
@@ -113,12 +114,12 @@ def _fold(e: Emitter, combines: Sequence[str], sources: Sequence[Cell], row: lis
 def cumulative(e: Emitter, op: Op) -> Sequence[Cell]:
     combine, axis = {"cumsum": "add", "cumprod": "mul"}.get(op.name, op.name[3:]), op.attrs["axis"]
     source = e.cell(op.operand)
-    result = target = e.memory.allocate(source.shape, source.dtype)
+    result = target = e.memory.allocate(source.shape, source.dtype, lengths := e.moves.lengths(source))
     if op.attrs["reverse"]:
         source, target = e.moves.reverse(source, [axis]), e.moves.reverse(target, [axis])
     zeros, first = [0] * len(source.shape), replaced(source.shape, axis, 1)
     e.nests.copy(e.moves.slice(target, zeros, first), e.moves.slice(source, zeros, first))
-    spans = replaced(spans_of(source.shape), axis, Span(1, source.shape[axis], source.shape[axis]))
+    spans = replaced(e.nests.spans(source), axis, Span(1, lengths[axis], source.shape[axis]))
 
     def step(index: list[Int]) -> None:
         before = e.elements.get(target, replaced(index, axis, e.text.sub(index[axis], 1)))
@@ -132,8 +133,10 @@ def position_of_extreme(e: Emitter, op: Op) -> Sequence[Cell]:
     text, scalars, [axis], source = e.text, e.scalars, op.attrs["axes"], e.cell(op.operand)
     dtype, type, neutral = source.dtype, type_of(source.dtype), _neutral(op.name[3:], source)
     limits = [limit for limit in limits_around(source, neutral) if limit.axis == axis]
-    source, spans = trimmed(source, limits, e.elements)
-    result, cost = e.memory.allocate(op.output.shape, op.output.dtype), element_cost(source) + 2
+    result = e.memory.allocate(op.output.shape, op.output.dtype, replaced(e.moves.lengths(source), axis))
+    source, spans = trimmed(source, limits, e.nests)
+    cost = element_cost(source) + 2
+    e.nests.require_ends(spans)
 
     def row(index: list[Int]) -> None:
         best, where = text.variable(type, neutral.register), text.variable("i64", 0)
@@ -149,5 +152,5 @@ def position_of_extreme(e: Emitter, op: Op) -> Sequence[Cell]:
         e.loops.inner(spans[axis], step, cost)
         e.elements.put(result, index, scalars.convert(text.get(where, "i64"), INDEX, result.dtype))
 
-    e.nests.shared(replaced(spans, axis), row, cost * spans[axis].most, has_loops=True)
+    e.nests.shared(replaced(spans, axis), row, cost, has_loops=True, inner=[spans[axis]])
     return [result]

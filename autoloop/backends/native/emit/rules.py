@@ -4,15 +4,27 @@ import numpy as np
 
 from autoloop.backends.host import is_host_call
 from autoloop.backends.library_calls import real_function
-from autoloop.backends.native.emit import arrays, calls, control, indexed, products, reductions, scalars, ufunc_loops
+from autoloop.backends.native.emit import (
+    arrays,
+    calls,
+    control,
+    cropped,
+    indexed,
+    products,
+    reductions,
+    scalars,
+    sorts,
+    ufunc_loops,
+)
 from autoloop.backends.native.emit.emitter import Rule
 from autoloop.backends.native.emit.fusion import VIEWS
-from autoloop.ir import CUMULATIVE, REDUCTIONS, SCATTERS, Block, Op, walk
+from autoloop.ir import CROPPING, CUMULATIVE, REDUCTIONS, SCATTERS, Block, Op, walk
 
 _RULES: dict[str, Rule] = {
     **dict.fromkeys(VIEWS, arrays.view),
     "optimization_barrier": lambda e, op: list(map(e.cell, op.parts)),
     "write": arrays.write,
+    **{name: getattr(cropped, name) for name in CROPPING},
     "iota": arrays.iota,
     "concatenate": arrays.concatenate,
     "pad": arrays.pad,
@@ -39,7 +51,7 @@ def native_rule(op: Op) -> Rule | None:
     if op.name in SCATTERS:
         return indexed.scatter if indexed.can_scatter(op) else None
     if op.name == "sort":
-        return indexed.insertion_sort if indexed.is_short_sort(op) else None
+        return sorts.short_sort if sorts.is_short(op) else None
     if isinstance(real_function(op), np.ufunc):
         return ufunc_loops.library_ufunc
     return _RULES.get(op.name) or (arrays.elementwise if scalars.can_compute(op) else None)
@@ -49,9 +61,9 @@ def rule_for(op: Op) -> Rule:
     if rule := native_rule(op):
         return rule
     if op.name == "sort":
-        return calls.long_sort
+        return sorts.any_sort
     if real := real_function(op):
-        return lambda e, op: calls.call(e, op, real)
+        return lambda e, op: calls.library_call(e, op, real)
     if op.name == "opaque" and op.attrs["equation"].primitive.name == "fft":
         return calls.fourier_transform
     return calls.host_call if is_host_call(op) else calls.by_jax

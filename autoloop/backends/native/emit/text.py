@@ -1,6 +1,7 @@
 """Writing LLVM's text: instructions, branches, loops and outlined functions."""
 
 import contextlib
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -25,11 +26,15 @@ class Function:
     prologue: list[str] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
     epilogue: list[str] = field(default_factory=list)
+    cleanup: list[str] = field(default_factory=list)
+    """Runs however the function ends. A `$` in a name becomes one letter in each of its two places."""
     names: set[str] = field(default_factory=set)
 
     def __str__(self) -> str:
         start = ["%fuel = alloca i64", "store i64 16777216, ptr %fuel", "%status = alloca i32"]
-        end = [f"ret i32 {Status.DONE}", "leave:", *self.epilogue, "%why = load i32, ptr %status", "ret i32 %why"]
+        first, second = ("\n".join(self.cleanup).replace("$", letter) for letter in "ab")
+        end = [first, f"ret i32 {Status.DONE}", "leave:", *self.epilogue, second]
+        end += ["%why = load i32, ptr %status", "ret i32 %why"]
         return "\n".join([f"define {self.header} nounwind {{", *start, *self.prologue, *self.lines, *end, "}"])
 
 
@@ -113,8 +118,21 @@ class Text:
     def sub(self, left: Int, right: Int) -> Int:
         return self.add(left, self.mul(right, -1))
 
+    def product(self, factors: Sequence[Int]) -> Int:
+        return functools.reduce(self.mul, [1, *factors])
+
+    def exact_product(self, factors: Sequence[Int]) -> Int:
+        """Of numbers that are not negative. It stops at the greatest unsigned one, and does not wrap round."""
+
+        def times(left: Int, right: Int) -> Int:
+            if 1 in (left, right) or (isinstance(left, int) and isinstance(right, int)):
+                return self.mul(left, right)
+            return self.pure("i64", f"call i64 @llvm.umul.fix.sat(i64 {left}, i64 {right}, i32 0)")
+
+        return functools.reduce(times, [1, *factors])
+
     def least(self, left: Int, right: Int) -> Int:
-        known = isinstance(left, int) and isinstance(right, int)
+        known = left == right or (isinstance(left, int) and isinstance(right, int))
         return min(left, right) if known else self.intrinsic("smin", "i64", left, right)
 
     def greatest(self, left: Int, right: Int) -> Int:
@@ -131,7 +149,7 @@ class Text:
             self.set(result, type, instead())
         return self.get(result, type)
 
-    def rarely_clamp(self, value: Int, most: int) -> Int:
+    def rarely_clamp(self, value: Int, most: Int) -> Int:
         if isinstance(value, int):
             return self.clamp(value, 0, most)
         if (key := f"{value} up to {most}") not in self._known:

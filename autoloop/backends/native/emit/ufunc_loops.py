@@ -16,7 +16,7 @@ from autoloop.ir import Op
 ITEM_COST = 100
 
 
-def call_loop(e: Emitter, ufunc: np.ufunc, views: Sequence[View], sizes: Sequence[int], steps: Sequence[Int]) -> None:
+def call_loop(e: Emitter, ufunc: np.ufunc, views: Sequence[View], sizes: Sequence[Int], steps: Sequence[Int]) -> None:
     """`sizes` and `steps` are as NumPy's C API has them: the outer loop's, then those of the core axes."""
     text, codes = e.text, "".join(view.dtype.char for view in views)
     symbol, data = inner_loop(ufunc, f"{codes[: ufunc.nin]}->{codes[ufunc.nin :]}")
@@ -30,9 +30,18 @@ def call_loop(e: Emitter, ufunc: np.ufunc, views: Sequence[View], sizes: Sequenc
 def library_ufunc(e: Emitter, op: Op) -> Sequence[Cell]:
     ufunc, values = real_function(op), op.inputs + op.outputs
     assert isinstance(ufunc, np.ufunc)
+    if not ufunc.signature:
+        inputs = list(map(e.memory.packed, e.moves.alike(list(map(e.cell, op.inputs)))))
+        lengths = e.moves.lengths(inputs[0])
+        outputs = [e.memory.allocate(value.shape, value.dtype, lengths) for value in op.outputs]
+        call_loop(e, ufunc, inputs + outputs, [count := e.text.product(lengths)], [v.dtype.itemsize for v in values])
+        e.loops.burn(e.text.mul(count, ITEM_COST))
+        return outputs
     inputs = [e.memory.packed(e.cell(value)) for value in op.inputs]
+    for view in inputs:
+        e.moves.require_fixed(view)
     outputs = [e.memory.allocate(value.shape, value.dtype) for value in op.outputs]
-    cores = re.findall(r"\(([^)]*)\)", ufunc.signature or "()" * len(values))
+    cores = re.findall(r"\(([^)]*)\)", ufunc.signature)
     named: dict[str, int] = {}
     outer_steps: list[Int] = []
     core_steps: list[Int] = []

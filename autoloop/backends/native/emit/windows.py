@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from autoloop.backends.native.emit.cells import Cell, Map, Ramp, Same, rebuilt
-from autoloop.backends.native.emit.elements import INDEX, Elements
+from autoloop.backends.native.emit.elements import INDEX
 from autoloop.backends.native.emit.loops import Span
+from autoloop.backends.native.emit.nests import Nests
 
 
 class Limit(NamedTuple):
@@ -49,9 +50,9 @@ def limits_around(cell: Cell, background: Cell, *, of_product: bool = False) -> 
     return []
 
 
-def trimmed(cell: Cell, limits: list[Limit], elements: Elements) -> tuple[Cell, list[Span]]:
+def trimmed(cell: Cell, limits: list[Limit], nests: Nests) -> tuple[Cell, list[Span]]:
     """The cell as it is within the limits, and the positions that those leave along each axis."""
-    text, spans = elements.text, [Span(0, size, size) for size in cell.shape]
+    elements, text, spans = nests.elements, nests.elements.text, nests.spans(cell)
     for axis, is_upper, shift, bound in dict.fromkeys(limits):
         low, high, size = spans[axis]
         end = elements.scalars.convert(bound.register, bound.dtype, INDEX)
@@ -60,5 +61,9 @@ def trimmed(cell: Cell, limits: list[Limit], elements: Elements) -> tuple[Cell, 
             Span(low, text.least(high, edge), size) if is_upper else Span(text.greatest(low, edge), high, size)
         )
     if limits:
-        cell = rebuilt(cell, lambda part: Same(part.shape, part.dtype, "true") if _limit(part) in limits else None)
+        cell = rebuilt(cell, lambda part: _true(part, nests) if _limit(part) in limits else None)
     return cell, spans
+
+
+def _true(mask: Cell, nests: Nests) -> Cell:
+    return nests.moves.cropped(Same(mask.shape, mask.dtype, "true"), nests.moves.lengths(mask))

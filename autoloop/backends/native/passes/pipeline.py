@@ -6,6 +6,7 @@ from typing import Any
 
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 
+from autoloop.backends.native.kernel import GivenLengths
 from autoloop.backends.native.passes import substitution
 from autoloop.backends.native.passes.early_checks import check_early
 from autoloop.backends.native.passes.exits import leave_at_failure, split_exits
@@ -13,8 +14,9 @@ from autoloop.backends.native.passes.matrix_products import form_matrix_products
 from autoloop.backends.native.passes.proofs import prove_indices
 from autoloop.backends.native.passes.sharing import mark_loops
 from autoloop.backends.native.passes.siblings import join_reductions
-from autoloop.ir import Block, Value
+from autoloop.ir import CROPPING, Block, Value, walk
 from autoloop.ir.builder import Builder
+from autoloop.ir.cropping import is_open
 from autoloop.ir.reader import Reader, called
 from autoloop.passes import Note, pipeline
 from autoloop.passes.counted import count_loops
@@ -55,7 +57,7 @@ class _Reader(Reader):
         return inputs if name == "optimization_barrier" else super().equation(eqn, inputs, out)
 
 
-def optimise(block: Block, codes: Sequence[int], notes: list[Note]) -> None:
+def optimise(block: Block, codes: Sequence[int], notes: list[Note], lengths: GivenLengths | None = None) -> None:
     """The results at `codes` are failure codes, whose checks become exits."""
     run = pipeline.Runner(block, PASSES)
     expose_divisors(block)
@@ -81,5 +83,12 @@ def optimise(block: Block, codes: Sequence[int], notes: list[Note]) -> None:
     run("batch_products", "cpu")
     run.clean()
     run("siblings")
-    run("proofs")
+    given = {
+        block.params[k]: [None if at is None else block.params[at] for at in each]
+        for k, each in (lengths or {}).items()
+    }
+    if given or any(op.name in CROPPING or is_open(value.shape) for op in walk(block.ops) for value in op.outputs):
+        prove_indices(block, given)  # It also says which arrays change their lengths.
+    else:
+        run("proofs", {})
     run("sharing")

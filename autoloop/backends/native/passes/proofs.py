@@ -2,13 +2,18 @@
 
 The others are clamped. `inside` is the attribute, with a bool for each axis. A float that an exit has shown to fit an
 integer is converted with `fits`, and the wrap of a negative index happens `rarely`.
+
+A `window` or a `patch` gets the axes that are `fitting`. A loop or a branch gets the axes of its arrays that may be
+`resized`, and a branch for each other cropped array the outer one that it is `like`.
 """
 
+import functools
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 
-from autoloop.ir import LOOPS, Block, Op, Value, defined, walk
-from autoloop.ir.ranges import Ranges, limits, stride
+from autoloop.backends.native.passes.lengths import Lengths, unknown
+from autoloop.ir import CROPPING, LOOPS, Block, Op, Value, defined, origin, walk
+from autoloop.ir.ranges import Affine, Ranges, limits, stride
 from autoloop.passes.dependence import place
 
 MAX_WALK = 1 << 20  # Steps of a `while` without a look for Ctrl-C.
@@ -18,43 +23,111 @@ _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _Facts = dict[Hashable, tuple[tuple[int, int, int], ...]]
 
 
-def prove_indices(block: Block) -> None:
-    _Prover().visit(block, {})
+def prove_indices(block: Block, lengths: Mapping[Value, Sequence[Value | None]]) -> None:
+    """`lengths` are those of the parameters that are cropped."""
+    _Prover(lengths).visit(block, {})
 
 
 class _Prover:
-    def __init__(self) -> None:
+    def __init__(self, lengths: Mapping[Value, Sequence[Value | None]]) -> None:
         self.ranges = Ranges()
+        self.lengths = Lengths(self.ranges, lengths)
 
     def visit(self, block: Block, facts: _Facts, learns: bool = True) -> None:
         for op in block.ops:
             if op.name in ("read", "write"):
-                bounds = (self.bounds(start, facts) for start in op.starts)
-                room = (size - taken for size, taken in zip(op.array.shape, place(op)[1]))
-                op.attrs = {"inside": tuple(low >= 0 and high <= most for (low, high), most in zip(bounds, room))}
+                op.attrs = {"inside": tuple(self.is_inside(op, axis, facts) for axis in range(op.array.ndim))}
+            elif op.name in ("window", "patch"):
+                fitting = self.lengths.fitting(op, functools.partial(self.greatest, facts=facts))
+                inside = tuple(axis in fitting or axis not in op.attrs["axes"] for axis in range(op.array.ndim))
+                op.attrs = op.attrs | {"fitting": fitting, "inside": inside}
             elif op.name == "exit" and len(op.conditions) == 1 and (learns or "passed" in op.attrs):
                 self.learn(op.conditions[0], False, facts)
             elif op.name == "convert" and op.output.kind == "i" and (known := facts.get(op.operand)):
                 op.attrs = op.attrs | {"fits": True} if known[0][1] >= limits(op.output.dtype)[0] else op.attrs
             elif op.name == "select_n" and _wrap(op.output):
                 op.attrs = op.attrs | {"rarely": True}
-            elif op.name == "for" and _has_scalar_steps(op):
-                self.postpone_exits(op.body, facts)
+            if op.name in LOOPS:
+                self.visit_loop(op, facts, learns)
+            elif op.blocks:
+                self.visit_branches(op, facts, learns)
+            else:
+                self.lengths.note(op)
+
+    def visit_loop(self, loop: Op, facts: _Facts, learns: bool) -> None:
+        lengths, resized = self.lengths, dict[int, set[int]](loop.attrs.get("resized", {}))
+        arrays = [k for k, value in enumerate(loop.inits) if value.size > 1]
+
+        def assume(values: Sequence[Value]) -> None:
+            for k in arrays:
+                first = enumerate(lengths.of(loop.inputs[k]))
+                lengths.known[values[k]] = tuple(unknown() if axis in resized.get(k, ()) else n for axis, n in first)
+
+        is_settled = False
+        while not is_settled:
+            for block in loop.blocks:
+                assume(block.params)
+                if loop.name == "for" and _has_scalar_steps(loop):
+                    self.postpone_exits(block, facts)
+                else:
+                    self.visit(block, dict(facts), learns)
+            is_settled = True
+            for k in arrays:
+                pairs = enumerate(zip(lengths.of(loop.body.params[k]), lengths.of(loop.body.results[k])))
+                if axes := {axis for axis, pair in pairs if not lengths.are_equal(*pair)} - resized.get(k, set()):
+                    resized[k], is_settled = axes | resized.get(k, set()), False
+        assume(loop.outputs)
+        loop.attrs = loop.attrs | {"resized": resized}
+        if loop.name == "while" and (position := self.walking_carry(loop)) is not None:
+            loop.attrs = loop.attrs | {"walks": position}
+
+    def visit_branches(self, cond: Op, facts: _Facts, learns: bool) -> None:
+        for number, branch in enumerate(cond.blocks):
+            own = dict(facts)
+            if cond.which.kind == "b":
+                self.learn(cond.which, bool(number), own)
+            self.visit(branch, own, learns)
+        lengths, resized, like = self.lengths, {}, {}
+        for k, output in enumerate(cond.outputs):
+            axes = list(zip(*(lengths.of(branch.results[k]) for branch in cond.blocks)))
+            if not (cropped := {axis for axis, limits in enumerate(axes) if any(limits)}):
                 continue
-            for number, inner in enumerate(op.blocks):
-                own = dict(facts)
-                if op.name == "cond" and op.which.kind == "b":
-                    self.learn(op.which, bool(number), own)
-                self.visit(inner, own, learns)
-            if op.name == "while" and (position := self.walking_carry(op)) is not None:
-                op.attrs = op.attrs | {"walks": position}
+            first, *others = {origin(branch.results[k], branch) for branch in cond.blocks}
+            if others or any(first in defined(branch) for branch in cond.blocks):
+                resized[k] = cropped
+            else:
+                like[k] = first
+            lengths.known[output] = tuple(
+                limits[0] if all(lengths.are_equal(limits[0], each) for each in limits) else unknown()
+                for limits in axes
+            )
+        cond.attrs = {"resized": resized, "like": like}
+
+    def is_inside(self, access: Op, axis: int, facts: _Facts) -> bool:
+        start, taken, size = access.starts[axis], place(access)[1][axis], access.array.shape[axis]
+        low, high = self.bounds(start, facts)
+        if taken == size or not self.lengths.of(access.array)[axis]:
+            return low >= 0 and high + taken <= size
+        greatest = functools.partial(self.greatest, facts=facts)
+        return low >= 0 and self.lengths.reaches(access.array, axis, self.ranges.exact(start).shifted(taken), greatest)
+
+    def greatest(self, form: Affine, facts: _Facts) -> int:
+        """By the ranges, and by what comparisons have shown of this very sum."""
+        known = [form.offset + high for _, _, high in facts.get(frozenset(form.terms.items()), ())]
+        return min([self.ranges.span(form)[1], *known])
+
+    def learn_at_most(self, left: Value, right: Value, slack: int, facts: _Facts) -> None:
+        """That `left + slack <= right`."""
+        gap = self.ranges.exact(left) - self.ranges.exact(right)
+        key = frozenset(gap.terms.items())
+        facts[key] = (*facts.get(key, ())[-7:], (0, 0, -gap.offset - slack))
 
     def walking_carry(self, loop: Op) -> int | None:
         """A counter that moves an index which is always in range, so that the length of an axis bounds the loop."""
         own = defined(loop.body)
         for op in loop.body.ops:
             for start, inside, size in (
-                zip(op.starts, op.attrs["inside"], op.array.shape) if "inside" in op.attrs else ()
+                zip(op.starts, op.attrs["inside"], op.array.shape) if op.name in ("read", "write") else ()
             ):
                 moving = own.intersection(self.ranges.exact(start).terms)
                 if inside and size <= MAX_WALK and len(moving) == 1 and (counter := moving.pop()) in loop.body.params:
@@ -90,6 +163,9 @@ class _Prover:
     def learn(self, condition: Value, holds: bool, facts: _Facts) -> None:
         if negation := condition.made_by("not"):
             condition, holds = negation.operand, not holds
+        if (test := condition.made_by("eq" if holds else "ne")) and test.left.kind in "iu" and not test.left.shape:
+            self.learn_at_most(test.left, test.right, 0, facts)
+            self.learn_at_most(test.right, test.left, 0, facts)
         if (test := condition.made_by(*_MIRRORED)) is None:
             return
         if test.left.kind not in "iu":
@@ -102,6 +178,7 @@ class _Prover:
             is_strict = (name[1] == "t") == holds
             if (name[0] == "l") == holds:
                 high = min(high, most - is_strict)
+                self.learn_at_most(value, other, is_strict, facts)
             else:
                 low = max(low, least + is_strict)
             if value.constant is None:
@@ -121,6 +198,6 @@ def _wrap(value: Value) -> tuple[Value, int] | None:
 
 def _has_scalar_steps(loop: Op) -> bool:
     return not any(
-        op.name in LOOPS or op.name == "opaque" or (op.name == "read" and op.output.size > 1)
+        op.name in LOOPS or op.name in CROPPING or op.name == "opaque" or (op.name == "read" and op.output.size > 1)
         for op in walk(loop.body.ops)
     )

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 from autoloop.backends.native.emit.rules import native_rule
-from autoloop.ir import LOOPS, Block, Op, Value, dependents, walk
+from autoloop.ir import LOOPS, REDUCTIONS, Block, Op, Value, dependents, walk
+from autoloop.ir.cropping import OPEN, is_open
 from autoloop.ir.ranges import Affine, Ranges
 from autoloop.passes.cost import cost, multiplications
-from autoloop.passes.dependence import Dependence, combiner, find_accesses
+from autoloop.passes.dependence import Dependence, combiner, find_accesses, place
 
 MIN_REORDERED_STEPS = 64  # A shorter sum keeps Python's order.
 LIKELY_STEPS = 16  # Of a loop about which nothing is known.
-MAX_KNOWN_STEPS = 1 << 32  # A bound above this comes from the type, and says nothing.
+MAX_KNOWN_STEPS = 1 << 28  # A bound above this comes from the type, and says nothing.
 MAX_MULTIPLICATIONS = 1 << 18  # Of a matrix product in a shared loop. BLAS has threads of its own for larger ones.
 
 
@@ -18,7 +19,7 @@ MAX_MULTIPLICATIONS = 1 << 18  # Of a matrix product in a shared loop. BLAS has 
 class Sharing:
     totals: dict[int, str]  # The carries that accumulate, and by which operation. All others are arrays.
     step_cost: float
-    most_steps: int | None
+    grows: bool  # Whether a step costs more as the arrays get longer.
 
 
 def mark_loops(block: Block) -> None:
@@ -32,7 +33,7 @@ def mark_loops(block: Block) -> None:
                 most = _most_steps(op, ranges)
                 is_ragged = most is None and enclosing and op.count in _read_in(enclosing[0])
                 if not is_ragged and _is_independent(op, totals, ranges):
-                    op.attrs = op.attrs | {"sharing": Sharing(totals, likely_cost(op.body, ranges), most)}
+                    op.attrs = op.attrs | {"sharing": Sharing(totals, likely_cost(op.body, ranges), _grows(op, ranges))}
             for inner in op.blocks:
                 visit(inner, [*enclosing, op] if op.name in LOOPS else enclosing)
 
@@ -46,6 +47,16 @@ def likely_cost(block: Block, ranges: Ranges) -> float:
         return LIKELY_STEPS if (most := _most_steps(loop, ranges)) is None else most / 2
 
     return max(cost(block.ops, steps), 1)
+
+
+def _grows(loop: Op, ranges: Ranges) -> bool:
+    def is_long(op: Op) -> bool:
+        if op.name == "for":
+            return _most_steps(op, ranges) is None and op.count not in _read_in(loop)
+        parts = [op.update] if op.name in ("write", "patch") else op.inputs if op.name in REDUCTIONS else ()
+        return any(is_open(value.shape) for value in parts)
+
+    return any(map(is_long, walk(loop.body.ops)))
 
 
 def _most_steps(loop: Op, ranges: Ranges) -> int | None:
@@ -84,7 +95,7 @@ def _totals(loop: Op) -> dict[int, str]:
 
 class _Dependence(Dependence):
     def start(self, access: Op, axis: int) -> Affine | None:
-        start = access.starts[axis]
+        start = place(access)[0][axis]
         if not access.attrs.get("inside", [False] * (axis + 1))[axis]:
             return None
         # An index that is in range has not wrapped round, short of 2**64 steps.
@@ -114,4 +125,6 @@ def _needs_the_caller(op: Op) -> bool:
 
 def is_large_product(op: Op) -> bool:
     """Of two matrices."""
+    if op.name == "dot" and sum(size >= OPEN for size in op.output.shape) > 1:
+        return True
     return op.name == "dot" and multiplications(op) > max(MAX_MULTIPLICATIONS, op.left.size, op.right.size)

@@ -17,6 +17,8 @@ DECLARATIONS = (
     "declare i32 @autoloop.poll(ptr, i32) cold nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)",
     "declare i32 @autoloop.share(ptr, ptr, ptr, i64, i64, i32) nounwind",
     "declare i32 @autoloop.call(ptr, i64, ptr) nounwind",
+    "declare noalias ptr @autoloop.renew(ptr, i64, ptr, i64, i1) nounwind",
+    "declare void @autoloop.release(i64, ptr) nounwind",
     "declare i1 @autoloop.note(ptr, ptr, i64) nounwind",
     "declare void @autoloop.undo(ptr) nounwind",
 )
@@ -27,6 +29,7 @@ class Status(enum.IntEnum):
     EXIT = 1
     LOG_FULL = 2
     EXCEPTION = 3
+    NO_MEMORY = 4
 
 
 def load(name: str, imports: dict[str, ctypes.CDLL], exports: list[str], **constants: object) -> machine.Code:
@@ -53,8 +56,8 @@ def _calls() -> machine.Code:
     )
     return load(
         "calls.ll",
-        {python: ctypes.pythonapi, "clock": machine.c_library()},
-        ["autoloop.poll", "autoloop.call", "autoloop.note", "autoloop.undo"],
+        {python: ctypes.pythonapi, "clock malloc realloc free": machine.c_library()},
+        ["autoloop.poll", "autoloop.call", "autoloop.renew", "autoloop.release", "autoloop.note", "autoloop.undo"],
         HEADER=object.__basicsize__,
         FLOAT=id(float),
         INT=id(int),

@@ -1,4 +1,5 @@
-; Between Python and a kernel. A kernel gives a status: 0 done, 1 an exit, 2 its log is full, 3 an exception is set.
+; Between Python and a kernel. A kernel gives a status: 0 done, 1 an exit, 2 its log is full, 3 an exception is set,
+; 4 out of memory.
 
 ; One call: the status that stops it, the clock when signals were last handled, and the list of its callbacks.
 ; The list is null where Python is not the caller.
@@ -20,6 +21,9 @@ declare i32 @PyErr_CheckSignals()
 declare ptr @PyObject_CallFunction(ptr, ptr, ...)
 declare void @Py_DecRef(ptr)
 declare i32 @clock()
+declare ptr @malloc(i64)
+declare ptr @realloc(ptr, i64)
+declare void @free(ptr)
 
 define i32 @autoloop.enter(ptr %kernel, ptr %operands, ptr %callbacks) {
 start:
@@ -106,6 +110,48 @@ define i32 @autoloop.call(ptr %context, i64 %number, ptr %table) {
   %raised = icmp eq ptr %result, null
   %status = select i1 %raised, i32 3, i32 0
   ret i32 %status
+}
+
+; Memory in place of the old, or null. If `number` is not negative, that callback gives it, as an array that it keeps.
+define ptr @autoloop.renew(ptr %context, i64 %number, ptr %old, i64 %size, i1 %keeps) {
+  %is_result = icmp sge i64 %number, 0
+  br i1 %is_result, label %python, label %own
+own:
+  br i1 %keeps, label %grow, label %replace
+grow:
+  %grown = call ptr @realloc(ptr %old, i64 %size)
+  %is_short = icmp eq ptr %grown, null
+  %lost = select i1 %is_short, ptr %old, ptr null
+  call void @free(ptr %lost)
+  ret ptr %grown
+replace:
+  call void @free(ptr %old)
+  %fresh = call ptr @malloc(i64 %size)
+  ret ptr %fresh
+python:
+  %callbacks.at = getelementptr %Context, ptr %context, i32 0, i32 2
+  %callbacks = load ptr, ptr %callbacks.at
+  %state = call i32 @PyGILState_Ensure()
+  %callback = call ptr @PyList_GetItem(ptr %callbacks, i64 %number)
+  %array = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %callback, ptr @one_size, i64 %size)
+  %raised = icmp eq ptr %array, null
+  br i1 %raised, label %done, label %unpack
+unpack:
+  %fields = getelementptr i8, ptr %array, i64 $HEADER
+  %data = load ptr, ptr %fields
+  call void @Py_DecRef(ptr %array)
+  br label %done
+done:
+  %memory = phi ptr [null, %python], [%data, %unpack]
+  call void @PyGILState_Release(i32 %state)
+  ret ptr %memory
+}
+
+define void @autoloop.release(i64 %number, ptr %memory) {
+  %is_result = icmp sge i64 %number, 0
+  %own = select i1 %is_result, ptr null, ptr %memory
+  call void @free(ptr %own)
+  ret void
 }
 
 ; Whether the log is full. If not, it gains the bytes at the address.

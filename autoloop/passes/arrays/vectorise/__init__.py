@@ -8,7 +8,7 @@ The result is kept only if it is estimated to be no slower.
 import math
 from collections.abc import Sequence
 
-from autoloop.ir import PURE, SCATTERS, Block, Op, Value, copy_op, operands, scalar, walk
+from autoloop.ir import CROPPING, PURE, SCATTERS, Block, Op, Value, copy_op, operands, scalar, walk
 from autoloop.ir.builder import Builder, rewrite
 from autoloop.ir.ranges import Ranges
 from autoloop.passes.arrays.masks import has_narrow_window
@@ -22,6 +22,7 @@ from autoloop.passes.notes import Note
 from autoloop.passes.selects import flatten_conditionals
 from autoloop.passes.share import share
 
+_WIDENED = PURE - CROPPING | {"for", "cond"}
 MIN_STEPS = 2
 # Temporaries may be this large, or as large as the loop's own arrays. Beyond that the lanes run in blocks.
 MAX_TEMPORARY_ELEMENTS = 1 << 22
@@ -36,7 +37,7 @@ def vectorise(block: Block, platform: str, notes: list[Note]) -> None:
     def rule(loop: Op, out: Builder) -> Sequence[Value] | None:
         if loop.name != "for" or (loop.steps is not None and loop.steps < MIN_STEPS):
             return None
-        if not all(op.name in PURE or op.name in ("for", "cond") for op in walk(loop.body.ops)):
+        if not all(op.name in _WIDENED for op in walk(loop.body.ops)):
             return None
         try:
             trial = _vectorised(loop, platform)
