@@ -172,7 +172,9 @@ def for_any_size(fn, *, alike=False):
 def fixed_sizes(compiled) -> list[str]:
     """Why a function needs a program for each size, or padded windows. Empty if it does not."""
     families = compiled._cache.families.values()
-    reasons = [why.cause for family in families if family.decisions.any_size for why in family.decisions.static.values()]
+    reasons = [
+        why.cause for family in families if family.decisions.any_size for why in family.decisions.static.values()
+    ]
     return list(filter(None, [compiled._cache.obstacle, *reasons, *(family.decisions.padded for family in families)]))
 
 

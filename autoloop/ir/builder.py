@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from jax import lax
 
 from autoloop.ir import COMPARISONS, Block, Op, Value, copy_op, scalar
 
@@ -45,12 +46,12 @@ class Builder:
         """An elementwise operation. Python numbers take the type of the other inputs."""
         dtype = next(value.dtype for value in inputs if isinstance(value, Value))
         values = [value if isinstance(value, Value) else scalar(value, dtype) for value in inputs]
-        shape = np.broadcast_shapes(*(value.shape for value in values))
+        shape = lax.broadcast_shapes(*(value.shape for value in values))
         return self.make(name, values, shape, np.dtype(bool) if name in COMPARISONS else dtype)
 
     def select(self, which: Value, *cases: Value) -> Value:
         """`cases[which]`, element by element: the case for false comes first."""
-        shape = np.broadcast_shapes(which.shape, *(case.shape for case in cases))
+        shape = lax.broadcast_shapes(which.shape, *(case.shape for case in cases))
         which = self.expand(which, shape) if which.shape else which
         return self.make("select_n", [which, *(self.expand(case, shape) for case in cases)], shape, cases[0].dtype)
 

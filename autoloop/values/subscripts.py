@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from autoloop.tracing import failures
 from autoloop.tracing.context import current
@@ -290,7 +291,7 @@ def _scatter(data: Raw, places: tuple[Raw, ...], valid: Raw | None, value: Raw, 
 
 def last_of_each(places: tuple[Raw, ...], shape: tuple[int, ...], valid: Raw | None) -> Raw:
     """Of repeated indices NumPy keeps the last, and a parallel scatter any."""
-    bounds = np.broadcast_shapes(*(place.shape for place in places))
+    bounds = lax.broadcast_shapes(*(place.shape for place in places))
     turn = raws.iota(int(np.prod(bounds))).reshape(bounds)
     turn = turn if valid is None else jnp.where(valid, turn, -1)
     latest = jnp.full(shape, -1, turn.dtype).at[places].max(turn, mode="drop")

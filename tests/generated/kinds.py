@@ -16,6 +16,7 @@ from tests.backends.native.guards import guarded
 from tests.generated import histories, scalars, sizes, structures
 from tests.generated.judging import Verdict, judge
 from tests.generated.programs import write
+from tests.oracle import for_any_size
 
 GRAMMARS = {
     "structures": structures.GRAMMAR,
@@ -24,7 +25,7 @@ GRAMMARS = {
     "histories": histories.GRAMMAR,
 }
 KINDS = ("python", *GRAMMARS, "arrays", "nests")
-ROUTES = ("native", "ffi", "xla")
+ROUTES = ("native", "open", "ffi", "xla")
 
 
 def program_of(kind, seed):
@@ -34,17 +35,17 @@ def program_of(kind, seed):
 
 
 def judge_on(route, program):
-    return judge(program, compiler(route), rounds_as_numpy=route == "native")
+    return judge(program, compiler(route), rounds_as_numpy=route in ("native", "open"))
 
 
 def verdict_on(kind, route, seed):
-    """The "native" route has guard pages around every buffer. "ffi" is XLA with native nests."""
-    with guarded(seed) if route == "native" else contextlib.nullcontext():
+    """The "native" route has guard pages, and so has "open", which leaves every size open. "ffi" is XLA with nests."""
+    with guarded(seed) if route in ("native", "open") else contextlib.nullcontext():
         if program := program_of(kind, seed):
             return judge_on(route, program)
         try:
             with jax.enable_x64(True):
-                if route == "native":
+                if route in ("native", "open"):
                     (running.check_array_program if kind == "arrays" else running.check_nest)(seed)
                 else:
                     running.check_lowered(kind, seed, "xla" if route == "xla" else "native")
@@ -54,6 +55,8 @@ def verdict_on(kind, route, seed):
 
 
 def compiler(route):
+    if route == "open":
+        return for_any_size
     if route != "ffi":
         return functools.partial(autojit, backend=route)
 

@@ -38,6 +38,7 @@ class Grammar:
     most_loops: int = 3
     most_statements: int = 8
     keeps_every_rounding: bool = False
+    varies: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,9 @@ class Program:
         return f"def f({', '.join(self._uses(self.grammar.parameters, text))}):\n{text}"
 
     def arguments(self, call: int, namespace: dict) -> list:
-        """Every call has the same shapes, so that it runs the same compiled code."""
-        values = self.grammar.values(np.random.default_rng([self.seed, call]), self.seed, namespace)
+        """Calls have the same shapes, and so the same compiled code, unless the grammar `varies` them."""
+        seed = self.seed + 7 * call * (self.grammar.varies and self.seed // 4 % 2)
+        values = self.grammar.values(np.random.default_rng([self.seed, call]), seed, namespace)
         return [values[name] for name in self._uses(self.grammar.parameters, self.source.partition("\n")[0])]
 
     def change_before(self, call: int) -> str:

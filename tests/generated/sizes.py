@@ -76,5 +76,5 @@ def values(rng, seed, namespace):
 
 GRAMMAR = Grammar(
     "import numpy as np\n", PARAMETERS, values, LOCALS, EXPRESSIONS, STATEMENTS, BRANCHES, LOOPS,
-    most_loops=1, most_statements=5,
+    most_loops=1, most_statements=5, varies=True,
 )  # fmt: skip

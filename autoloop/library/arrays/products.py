@@ -7,6 +7,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from autoloop.library.arrays import ufuncs
 from autoloop.library.arrays.shaping import maybe_view
@@ -47,7 +48,7 @@ def matmul(a: Any, b: Any) -> Any:
     if len(x.extents) > 2 and len(y.extents) > 2:
         if any(not extent.is_full for extent in (*x.extents[:-2], *y.extents[:-2])):
             lacking(np.matmul, "of stacks whose number of matrices varies")
-        batch = tuple(map(windows.full, np.broadcast_shapes(left.shape[:-2], right.shape[:-2])))
+        batch = tuple(map(windows.full, lax.broadcast_shapes(left.shape[:-2], right.shape[:-2])))
     else:
         batch = x.extents[:-2] + y.extents[:-2]
     extents = (*batch, *x.extents[-2:-1], *y.extents[-1:][: len(y.extents) - 1])

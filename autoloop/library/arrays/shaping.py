@@ -143,7 +143,10 @@ def _broadcast_arrays(*args: Any) -> tuple[Array, ...]:
     arrays = list(map(as_array, args))
     datas, extents = windows.broadcast_together([a.load() for a in arrays])
     stretched = [Padded(raws.broadcast(raws.lift(data), windows.bounds_of(extents)), extents) for data in datas]
-    return tuple(a if a.load().extents == extents else maybe_view(a, each) for a, each in zip(arrays, stretched))
+    keys = [extent.key for extent in extents]
+    return tuple(
+        a if [e.key for e in a.load().extents] == keys else maybe_view(a, b) for a, b in zip(arrays, stretched)
+    )
 
 
 @implements(sliding_window_view, always=True)

@@ -22,7 +22,7 @@ _BARRIER_NEEDS_FULL_SHAPE = jax.__version_info__ < (0, 12)
 
 def divide(x: Raw, y: Raw) -> Raw:
     """XLA multiplies by the reciprocal of a constant or broadcast divisor, and `49.0 / 49` is then below 1."""
-    shape = np.broadcast_shapes(x.shape, y.shape)
+    shape = lax.broadcast_shapes(x.shape, y.shape)
     exact = raws.is_known(y) and y.ndim == 0 and y.dtype.kind == "f" and abs(np.frexp(y)[0]) == 0.5
     if not exact:
         y = lax.optimization_barrier(raws.broadcast(y, shape) if _BARRIER_NEEDS_FULL_SHAPE else y)
