@@ -185,7 +185,7 @@ def define(source: str, name: str = "f", **namespace):
     return namespace[name]
 
 
-def run_cell(source: str, namespace: dict) -> None:
-    file = f"<oracle cell {next(_cells)}>"
+def run_cell(source: str, namespace: dict, file: str = "") -> None:
+    file = file or f"<oracle cell {next(_cells)}>"
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
     exec(compile(source, file, "exec"), namespace)

@@ -13,6 +13,7 @@ from jax.extend.core import Primitive
 
 from autoloop.ir.nodes import Op, Value
 
+MOST_GROWN_BYTES = 2**31  # A loop that appends for ever must not take the machine down.
 OPEN = 1 << 40
 """The bound of an axis that has none. Nothing may walk or allocate so many items."""
 

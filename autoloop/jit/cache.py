@@ -1,122 +1,167 @@
-"""Finding the program for a call. A program serves for as long as all that its trace read is unchanged."""
+"""Which program a call gets when it has none: one for its own sizes, or one that leaves them open."""
 
 from __future__ import annotations
 
+import enum
 import itertools
 import threading
 import warnings
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
 
-import jax
-
-from autoloop.jit.inputs import Walk, fingerprint
+from autoloop.jit import storing
+from autoloop.jit.families import Family
+from autoloop.jit.inputs import Walk
 from autoloop.jit.native_running import NativeRunner
-from autoloop.jit.program import NeedsSizes, Program, Request, refusal_at, trace_program
-from autoloop.jit.roots import are_all_same, first_change
+from autoloop.jit.packs import Packing
+from autoloop.jit.program import Request, TooGeneral, refusal_at, trace_program
+from autoloop.jit.roots import first_change
 from autoloop.jit.running import Runner
-from autoloop.jit.sizes import Length, Position, Sizes, leaf_at, with_sizes
+from autoloop.jit.sizes import Sizes, with_sizes
 from autoloop.tracing.context import Decisions
 from autoloop.tracing.guesses import WrongGuess
 from autoloop.tracing.places import Place
-from autoloop.values.crops import FOR_SPEED
 
-_MOST_FAMILIES = _MOST_VALUES = 256
-_MOST_OUTSIDES = 8
+LONG_CONTAINERS = Packing(any_length=False, text=True)
+_MOST_FAMILIES = 256
 _MANY_COMPILES = 8
 
 
-class Family:
-    """The programs for arguments of one structure, by the values of the leaves at `static`."""
+class Care(enum.IntEnum):
+    """A call that fails is repeated with more care. A `LITERAL` program has no open size and no packed container."""
 
-    def __init__(self, hopeful: bool, any_size: bool = False) -> None:
-        self.decisions = Decisions(hopeful=hopeful, any_size=any_size)
-        self.static: list[Position] = []
-        self.runners: dict[Hashable, list[Runner]] = {}
-
-    def key(self, walk: Walk) -> Hashable:
-        return tuple([fingerprint(leaf_at(walk, position)) for position in self.static])
-
-    def find(self, walk: Walk) -> tuple[Runner, Walk] | None:
-        for runner in self.runners.get(self.key(walk) if self.static else (), ()):
-            program = runner.program
-            if not program.static_leaves and (not program.roots or are_all_same(program.roots, walk)):
-                return runner, walk
-            if _change(program, extended := walk.copy()) is None:
-                return runner, extended
-        return None
+    HOPEFUL = 0
+    EXACT = 1
+    LITERAL = 2
 
 
-def _change(program: Program, walk: Walk) -> str | None:
-    if (name := first_change(program.roots, walk)) is not None:
-        return name
-    for position, known in program.static_leaves.items():
-        if fingerprint(leaf_at(walk, position)) != known:
-            return program.input_origins[position].name
-    return None
+Key = tuple[Any, ...]
+"""The description of each argument, then the keywords and the settings, and last the `Care`."""
+
+
+class Described(NamedTuple):
+    """The first `arguments` entries of `key` describe them."""
+
+    key: Key
+    walk: Walk
+    arguments: int
+
+    def kind(self, sizes: list[int] | None = None) -> Hashable:
+        """The key without its arrays' lengths, which go to `sizes`."""
+        specs = with_sizes(self.key[: self.arguments], itertools.repeat(None), [] if sizes is None else sizes)
+        return specs, self.key[self.arguments : -1]
+
+
+class Found(NamedTuple):
+    key: Key
+    runner: Runner
+    walk: Walk
 
 
 class Cache:
-    def __init__(self, name: str, place: Place | None) -> None:
-        self.name, self.place = name, place
+    """`unpackable` says, for keys and for kinds, why their containers cannot be packed."""
+
+    def __init__(self, name: str, place: Place | None, uses_disk: bool) -> None:
+        self.name, self.place, self.uses_disk = name, place, uses_disk
+        self.loaded: dict[str, Runner] = {}
+        self.rehearses = False
+        """Whether it only finds out what would keep a program off the disk. `unstored` says that of the latest."""
+        self.unstored = ""
         self.families: dict[Hashable, Family] = {}
         self.sizes: dict[Hashable, Sizes] = {}
+        self.unpackable: dict[Hashable, str] = {}
+        self.structures: dict[Hashable, set[Hashable]] = {}
         self.lock = threading.RLock()
         self.compiles = 0
         self.obstacle = ""
         self.warned: set[str] = set()
 
-    def compile(self, key: tuple[Any, ...], request: Request, hopeful: bool) -> tuple[Runner, Walk]:
-        """`key` starts with the descriptions of the arguments."""
+    def get(
+        self, first: Described, describe: Callable[[Packing | None], Described], request: Callable[[Described], Request]
+    ) -> Found:
+        for described in self._descriptions(first, describe):
+            key, walk, _ = described
+            if found := key in self.families and self.families[key].find(walk):
+                return Found(key, *found)
+            with self.lock:
+                if walk.is_packed and (key in self.unpackable or described.kind() in self.unpackable):
+                    _put(self.unpackable, key, "")
+                    continue
+                try:
+                    return Found(key, *self._compile_for(described, request(described)))
+                except TooGeneral as why:
+                    self._stop_packing(described, str(why))
+        raise AssertionError("the last description has nothing packed")
+
+    def _descriptions(self, first: Described, describe: Callable[[Packing | None], Described]) -> Iterator[Described]:
+        """From the most that is worth packing to nothing. Short containers are, once they have had three structures."""
+        short = describe(Packing(any_length=True, text=True)) if first.walk.has_short else first
+        if short.key != first.key and (short.key in self.families or self._varies(short, first)):
+            yield short
+            yield describe(Packing(any_length=True, text=False))
+        yield first
+        yield describe(Packing(any_length=False, text=False))
+        yield describe(None)
+
+    def _varies(self, short: Described, first: Described) -> bool:
         with self.lock:
-            family = self.families.get(key)
-            if found := family and family.find(request.walk):
-                return found
-            if found := self._for_any_size(key, request, hopeful, family):
-                return found
-            family = self._family(key, Family(hopeful))
-            if len(family.runners) > 1 and not family.decisions.any_size:
-                # Compiling for each length was only for speed, and it has stopped paying.
-                decisions = family.decisions
-                decisions.any_size = True
-                decisions.static = {origin: why for origin, why in decisions.static.items() if why.cause != FOR_SPEED}
-            return self._compile(family, request)
+            seen = _put(self.structures, short.kind(), set())
+            if len(seen) < 2:
+                seen.add(first.kind())
+            return first.kind() not in seen
 
-    def _family(self, key: Hashable, new: Family) -> Family:
-        family = self.families.setdefault(key, new)
-        if len(self.families) > _MOST_FAMILIES:
-            del self.families[next(iter(self.families))]
-        return family
+    def _stop_packing(self, described: Described, why: str) -> None:
+        self.obstacle = self.unpackable[described.kind()] = why
+        for care in Care:
+            self.families.pop((*described.key[:-1], care), None)
 
-    def _for_any_size(
-        self, key: tuple[Any, ...], request: Request, hopeful: bool, own: Family | None
-    ) -> tuple[Runner, Walk] | None:
+    def stop_generalising(self, described: Described, why: str, literal_key: Key) -> None:
+        """The literal program ran where this one was refused."""
+        with self.lock:
+            if described.walk.is_packed:
+                self._stop_packing(described, why)
+            elif literal_key in self.families:
+                self.families[described.key] = self.families[literal_key]
+
+    def _compile_for(self, described: Described, request: Request) -> tuple[Runner, Walk]:
+        key, walk, _ = described
+        family = self.families.get(key)
+        if found := family and family.find(walk):
+            return found
+        if self.uses_disk and (found := storing.load(request, self.loaded)):
+            _put(self.sizes, described.kind(sizes := []), Sizes(sizes))
+            _put(self.families, key, Family(request.may_hope)).add(*found, len(walk.leaves))
+            return found
+        is_free = key[-1] is not Care.LITERAL
+        if is_free and (found := self._for_any_size(described, request, family)):
+            return found
+        family = _put(self.families, key, Family(request.may_hope, any_size=walk.packs_short))
+        if is_free and len(family.runners) > 1 and not family.decisions.any_size:
+            family.open_sizes()
+        return self._compile(family, request)
+
+    def _for_any_size(self, described: Described, request: Request, own: Family | None) -> tuple[Runner, Walk] | None:
         """A program that leaves sizes open, if an earlier call had other sizes and was otherwise the same."""
         if not request.direct or request.backend != "native" or request.walk.has_jax:
             return None
-        specs, own_sizes = key[: len(request.arguments)], list[int]()
-        kind = with_sizes(specs, itertools.repeat(None), own_sizes), key[len(specs) : -1]
-        if len(self.sizes) > _MOST_FAMILIES:
-            self.sizes.clear()
-        sizes = self.sizes.setdefault(kind, Sizes(own_sizes))
-        is_for_speed = own and own.runners and any(why.cause == FOR_SPEED for why in own.decisions.static.values())
-        if tuple(own_sizes) == sizes.first and not (is_for_speed or (own and own.decisions.any_size)):
+        key, own_sizes = described.key, list[int]()
+        sizes = _put(self.sizes, described.kind(own_sizes), Sizes(own_sizes))
+        has_varied = own and ((own.runners and own.fixes_sizes_for_speed) or own.decisions.any_size)
+        if (tuple(own_sizes) == sizes.first and not has_varied) or (pattern := sizes.pattern_for(own_sizes)) is None:
             return None
-        if (pattern := sizes.pattern_for(own_sizes)) is None:
-            return None
-        family = sizes.families.setdefault((pattern, key[-1]), Family(hopeful, any_size=True))
-        opened = with_sizes(specs, iter(pattern), [])
+        family = sizes.families.setdefault((pattern, key[-1]), Family(request.may_hope, any_size=True))
+        opened = with_sizes(key[: described.arguments], iter(pattern), [])
         arguments = [(spec, where, name) for spec, (_, where, name) in zip(opened, request.arguments)]
         try:
             found = family.find(request.walk) or self._compile(
                 family, request._replace(arguments=arguments, is_open=True)
             )
-        except NeedsSizes as why:
+        except TooGeneral as why:
             sizes.obstacle = self.obstacle = str(why)
             self.families = {key: other for key, other in self.families.items() if other not in sizes.families.values()}
             return None
         self.families.pop(key, None)
-        self._family(key, family)
+        _put(self.families, key, family)
         return found
 
     def _runner(self, request: Request, decisions: Decisions) -> tuple[Runner, Walk]:
@@ -135,20 +180,15 @@ class Cache:
     def _compile(self, family: Family, request: Request) -> tuple[Runner, Walk]:
         cause = self._cause(family, request.walk)
         runner, walk = self._runner(request, family.decisions)
-        program, given = runner.program, len(request.walk.leaves)
-        family.static = [at for at in program.static_leaves if isinstance(at, Length) or at < given]
-        family.static.sort(key=str)
-        if not any(isinstance(const, jax.core.Tracer) for const in program.jaxpr.consts):
-            key = family.key(walk)
-            family.runners[key] = [runner, *family.runners.get(key, ())][:_MOST_OUTSIDES]
-        if len(family.runners) > _MOST_VALUES:
-            del family.runners[next(iter(family.runners))]
+        family.add(runner, walk, len(request.walk.leaves))
+        if self.uses_disk or self.rehearses:
+            self.unstored = storing.store(request, runner, writes=self.uses_disk)
         self.compiles += 1
         if self.compiles >= _MANY_COMPILES:
             self.warn(
                 "recompiles", f"`{self.name}` has been compiled {self.compiles} times, and keeps recompiling: {cause}."
             )
-        if program.narrowed:
+        if runner.program.narrowed:
             self.warn(
                 "narrowed",
                 f"`{self.name}` runs in 32 bits, as JAX is set to, where NumPy would use 64. "
@@ -157,20 +197,11 @@ class Cache:
         return runner, walk
 
     def _cause(self, family: Family, walk: Walk) -> str:
-        if not family.runners and self.obstacle:
+        if family.runners:
+            return family.why_none_serves(walk)
+        if self.obstacle:
             return f"each size needs a program of its own. {self.obstacle} Pad the arguments to a few sizes"
-        if not family.runners:
-            return "the shapes, types or structure of its arguments keep changing"
-        program = next(reversed(family.runners.values()))[0].program
-        name = _change(program, walk.copy())
-        for origin, why in family.decisions.static.items():
-            if origin.name == name:
-                return (
-                    f"`{name}` keeps changing, and is needed as a constant"
-                    + (f" at line {why.place.line}" if why.place else "")
-                    + ". Give it fewer values, or do that step outside the function"
-                )
-        return f"`{name}` keeps changing; pass it in as an argument" if name else "a list keeps outgrowing its room"
+        return "the shapes, types or structure of its arguments keep changing"
 
     def warn(self, topic: str, message: str) -> None:
         if topic not in self.warned:
@@ -178,21 +209,25 @@ class Cache:
             file, line = self.place[:2] if self.place else ("<unknown>", 0)
             warnings.warn_explicit(message, UserWarning, file, line)
 
-    def abandon_hope(self, key: Hashable, exact_key: Hashable) -> None:
+    def abandon_hope(self, key: Key, exact_key: Key) -> None:
         """The exact program succeeded where the hopeful one had failed, so it serves from now on."""
         with self.lock:
-            if exact_key in self.families:
+            if exact_key in self.families and key[:-1] == exact_key[:-1]:
                 hopeless, self.families[key] = self.families.get(key), self.families[exact_key]
-                for sizes in self.sizes.values():
+                for sizes in self.sizes.values() if self.families[key].decisions.any_size else ():
                     sizes.families = {k: self.families[key] if f is hopeless else f for k, f in sizes.families.items()}
 
     def correct(self, key: Hashable, runner: Runner, guess: WrongGuess) -> None:
         with self.lock:
             family = self.families.setdefault(key, Family(False))
             guess.correct(family.decisions)
-            family.runners = {
-                values: kept
-                for values, runners in family.runners.items()
-                if (kept := [r for r in runners if r is not runner])
-            }
+            family.drop(runner)
             self.compiles -= 1
+
+
+def _put(table: dict[Hashable, Any], key: Hashable, new: Any) -> Any:
+    """`setdefault`, which forgets the oldest entry if there are many."""
+    value = table.setdefault(key, new)
+    if len(table) > _MOST_FAMILIES:
+        del table[next(iter(table))]
+    return value

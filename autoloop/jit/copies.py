@@ -13,13 +13,16 @@ from jax.extend.core import Primitive, set_current_trace, take_current_trace
 
 from autoloop.backends.native.direct import LENGTH
 from autoloop.ir.cropping import OPEN
-from autoloop.jit.inputs import SMALL_INT, Spec, Walk, fingerprint
+from autoloop.jit.inputs import Spec, Walk, fingerprint
+from autoloop.jit.packs import PACKED, SMALL_INT, Column
 from autoloop.jit.sizes import LONGEST, Length, Open, Pattern, Position, leaf_at
+from autoloop.jit.stores import Stores
 from autoloop.library import border
 from autoloop.staging.containers import lists
 from autoloop.staging.state import objects
 from autoloop.staging.state.hidden_state import Opaque
 from autoloop.staging.state.objects import Namespace, Pin, Shape
+from autoloop.staging.state.stores import need_items
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA, NONE, Input, Origins
 from autoloop.values import crops
@@ -65,11 +68,12 @@ class Copier:
         self._lengths: dict[Open, tuple[Length, Int]] = {}
         self.roots_with_constants: set[Hashable] = set()
         self.classes: list[type] = []
+        self.stores = Stores(self)
         self.narrowed = False
         self._functions: dict[int, types.FunctionType] = {}
         self._made: list[Any] = []
         self._root: Hashable = None
-        self._leaf_count = self._first_leaf = self._function_count = 0
+        self._leaf_count = self._first_leaf = self._function_count = self._size_count = 0
         with take_current_trace() as top:
             self._top = top
 
@@ -84,12 +88,12 @@ class Copier:
     def _build(self, spec: Spec, name: str) -> Any:
         return getattr(self, f"_{spec[0]}")(name, *spec[1:])
 
-    def _reserve(self, value: Any = None) -> int:
+    def reserve(self, value: Any = None) -> int:
         self._made.append(value)
         return len(self._made) - 1
 
     def _keep(self, value: Any, position: int | None = None) -> Any:
-        position = self._reserve() if position is None else position
+        position = self.reserve() if position is None else position
         self._made[position] = value
         first = value.buffer.root.value if isinstance(value, Array) else None
         first = objects.contents(value) if objects.is_mutable(value) else first
@@ -140,7 +144,29 @@ class Copier:
         return pin.value
 
     def _again(self, name: str, position: int) -> Any:
+        if position == PACKED:
+            need_items("under another name too")
         return self._made[position]
+
+    def new_size(self) -> Open:
+        self._size_count += 1
+        return Open(-self._size_count)
+
+    def column(self, name: str, size: Open, dtype: Any) -> tuple[Any, Int]:
+        current().has_cropped = True
+        spans = self._spans(name, (size,))
+        return self._leaf(name, bounds_of(spans), np.dtype(dtype), is_data=True)[0], spans[0].length
+
+    def _text(self, name: str, cls: type, dtype: np.dtype) -> Any:
+        return self.stores.text(name, cls, dtype)
+
+    def _packed(self, name: str, column: Column) -> list[Any]:
+        position = self.reserve()
+        return self._keep(self.stores.entries(name, column), position)
+
+    def _table(self, name: str, *description: Any) -> Any:
+        position = self.reserve()
+        return self._keep(self.stores.table(name, position, *description), position)
 
     def _number(self, name: str, cls: type, small: bool) -> Any:
         value, origins = self._leaf(name, (), np.dtype(cls), is_data=False)
@@ -163,6 +189,8 @@ class Copier:
         storage.writeable = writeable
         return self._keep(Array(storage, storage.own_view, Kind.NUMPY))
 
+    array = _array
+
     def _jax(self, name: str, shape: tuple[int, ...], dtype: Any, weak: bool, is_tracer: bool) -> Any:
         if not is_tracer:
             border.note_jax()
@@ -182,14 +210,14 @@ class Copier:
         return self._keep(lists.of_numbers(column, count, _kind_of_class(cls), origins))
 
     def _set(self, name: str, members: tuple[Spec, ...]) -> set[Any]:
-        position = self._reserve(made := set[Any]())
+        position = self.reserve(made := set[Any]())
         if all(spec[0] == "same" for spec in members):
             return self._keep(self.walk.originals[position].copy(), position)  # A copy keeps the order.
         made.update(self._all(members, [f"a member of {name}"] * len(members)))
         return self._keep(made, position)
 
     def _mapping(self, name: str, shape: Shape, keys: tuple[Spec, ...], specs: tuple[Spec, ...]) -> Any:
-        position = self._reserve(made := shape.empty())
+        position = self.reserve(made := shape.empty())
         copied = self._all(keys, [f"a key of {name}"] * len(keys))
         names = (f"{name}[{key!r}]" if objects.is_plain_key(key) else f"{name}[...]" for key in copied)
         return self._keep(shape._replace(keys=tuple(copied)).fill(made, self._all(specs, names)), position)
@@ -208,11 +236,11 @@ class Copier:
         names = _field_names(name, shape, len(specs))
         if not shape.is_mutable:
             return shape.build(self._all(specs, names))
-        position = self._reserve(made := shape.empty())
+        position = self.reserve(made := shape.empty())
         return self._keep(shape.fill(made, self._all(specs, names)), position)
 
     def _pytree(self, name: str, structure: Any, specs: tuple[Spec, ...]) -> Any:
-        position = self._reserve()
+        position = self.reserve()
         made = structure.unflatten(self._all(specs, (f"{name}[{k}]" for k in range(len(specs)))))
         self.classes.append(type(made))
         return self._keep(made, position)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import types
 from collections.abc import Callable
 from typing import Any
@@ -12,9 +13,13 @@ import numpy as np
 from autoloop.backends.xla import transfer
 from autoloop.jit.copies import Copy
 from autoloop.jit.outside import Outside
+from autoloop.jit.packs import PACKED
 from autoloop.jit.results import Results
+from autoloop.jit.stores import write_arrays
+from autoloop.staging.containers import handles
 from autoloop.staging.state import objects
 from autoloop.staging.state.objects import UNBOUND, Namespace
+from autoloop.staging.state.stores import Store, need_items
 from autoloop.staging.templates.export import Plan, Run
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import only_inputs
@@ -42,13 +47,17 @@ class DirectResults(Results):
         self.bases: dict[int, Plan] = {}
 
     def build(self, value: Any, key: int) -> Plan:
-        copy = self.outside.copier.copies.get(id(value))
+        copy = self.outside.copier.copies.get(id(value := handles.handle_of(value)))
         if copy is not None and copy.position >= 0 and objects.is_mutable(value) and not self._holds_written_jax(value):
-            return lambda run: run.originals[copy.position]
+            return functools.partial(_original, copy.position)
         if isinstance(value, types.MethodType):
             function, owner = self.plan(value.__func__), self.plan(value.__self__)
             return lambda run: types.MethodType(function(run), owner(run))
         return super().build(value, key)
+
+    def store(self, value: Store) -> Plan:
+        position = value.position
+        return lambda run: run.originals[position]
 
     def _holds_written_jax(self, value: Any, seen: frozenset[int] = frozenset()) -> bool:
         """The caller's JAX arrays never change, so a container of written ones comes back as a new container."""
@@ -91,6 +100,8 @@ class DirectResults(Results):
 
     def _base(self, buffer: Buffer) -> Plan:
         if id(buffer) in self.given:
+            if handles.is_packed(self.given[id(buffer)].value):
+                need_items("as a result, in a view")
             position = self.given[id(buffer)].position
             return lambda run: run.originals[position]
         if isinstance(buffer, Derived):
@@ -147,6 +158,7 @@ class DirectResults(Results):
                 arrays.append((copy.position, self._fetching(raws.lift(copy.value.buffer.value))))
                 self.written.append(copy.position)
         changes = [change for copy in list(self.outside.copier.copies.values()) if (change := self._change(copy))]
+        changes += self._changes_to_stores()
         if not (arrays or changes):
             return None
 
@@ -159,6 +171,24 @@ class DirectResults(Results):
                 change(run)
 
         return write
+
+    def _changes_to_stores(self) -> list[Callable[[Run], None]]:
+        stores, walk = self.outside.copier.stores, self.outside.walk
+        changes = [
+            functools.partial(_write_store, write, position, self.entries(entries))
+            for entries, first, position, write in stores.watched
+            if len(entries) != 1 or entries[0] is not first
+        ]
+        for store, are_own in stores.joined:
+            if self.written and not are_own:
+                need_items("as a view, by a function that writes to arrays")
+            if (at := self.given[id(store.whole.buffer)].position) in self.written:
+                whole = functools.partial(_original, at)
+                changes.append(functools.partial(_write_store, write_arrays, store.position, whole))
+        frozen = self.outside.unconverted.frozen
+        if changes and any(key in frozen for key, at in walk.positions.items() if at == PACKED):
+            need_items("by code that is not converted")
+        return list(changes)
 
     def _change(self, copy: Copy) -> Callable[[Run], None] | None:
         if not isinstance(copy.first, dict):
@@ -203,3 +233,11 @@ class DirectResults(Results):
             # Otherwise a counter would be a new constant at every call.
             assigned.add(root)
             raise Restart
+
+
+def _original(position: int, run: Run) -> Any:
+    return run.originals[position]
+
+
+def _write_store(write: Callable[[Any, Any], None], position: int, contents: Plan, run: Run) -> None:
+    write(run.originals[position], contents(run))

@@ -17,10 +17,12 @@ from jax.extend.core import get_opaque_trace_state
 from autoloop import backends, library, operators, passes, source
 from autoloop.backends import Backend
 from autoloop.environment import is_set_test
+from autoloop.errors import AutoloopError
 from autoloop.jit import eager, error_state
-from autoloop.jit.cache import Cache
-from autoloop.jit.inputs import Spec, TooDeep, Walk
+from autoloop.jit.cache import LONG_CONTAINERS, Cache, Care, Described, Key
+from autoloop.jit.inputs import TooDeep, Walk
 from autoloop.jit.options import Dialect, Options, positional_names, static_keys
+from autoloop.jit.packs import Packing
 from autoloop.jit.program import Request, last_line, refusal_at
 from autoloop.jit.running import HopeFailed, Runner
 from autoloop.jit.stages import Lowered
@@ -33,9 +35,9 @@ P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
 S = TypeVar("S")
-Key = tuple[Any, ...]
 
 _NO_CALL = contextlib.nullcontext()
+_LITERAL = Care.LITERAL
 _may_be_disabled = is_set_test("AUTOLOOP_DISABLE")
 
 with jax.core.eval_context():
@@ -72,11 +74,12 @@ class Compiled(Generic[P, R]):
         dialect: Dialect | None,
         checks: bool,
         backend: Backend | None = None,
+        cache: bool = False,
     ) -> None:
         functools.update_wrapper(self, function, updated=["__dict__"] * isinstance(function, types.FunctionType))
         self._function, self._static, self._dialect, self._checks = function, static, dialect, checks
         self._backend = backend
-        self._cache = Cache(getattr(function, "__name__", type(function).__name__), last_line(function))
+        self._cache = Cache(getattr(function, "__name__", type(function).__name__), last_line(function), cache)
 
     def _autoloop_function(self) -> Callable[P, R]:
         return self._function
@@ -97,7 +100,7 @@ class Compiled(Generic[P, R]):
             return runner.run(walk, None) if runner.program.hopeful else self._run(key, runner, walk, args, kwargs)
         except HopeFailed:
             pass
-        exact_key, runner, walk = self._find(args, kwargs, True, exact=True)
+        exact_key, runner, walk = self._find(args, kwargs, True, Care.EXACT)
         result = self._run(exact_key, runner, walk, args, kwargs)
         self._cache.abandon_hope(key, exact_key)
         return result
@@ -105,50 +108,68 @@ class Compiled(Generic[P, R]):
     def _run(self, key: Key, runner: Runner, walk: Walk, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Starts over for as long as the data proves a guess wrong, such as the room that a list needs."""
         with effects.open_call() if runner.has_token else _NO_CALL as call:
+            care, refused = key[-1], None
             while True:
                 try:
-                    return runner.run(walk, call)
+                    result = runner.run(walk, call)
                 except WrongGuess as guess:
                     self._cache.correct(key, runner, guess)
+                except AutoloopError as error:
+                    # With constants for the sizes and the items, Python itself does what compiled code cannot.
+                    if not runner.program.is_general:
+                        raise
+                    care, refused = Care.LITERAL, (Described(key, walk, len(args) + len(kwargs)), error.cause)
+                else:
+                    if refused:
+                        self._cache.stop_generalising(*refused, key)
+                    return result
                 if call:
                     call.seen = 0
-                key, runner, walk = self._find(args, kwargs, True, exact=key[-1])
+                key, runner, walk = self._find(args, kwargs, True, care)
 
     def _find(
         self,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         direct: bool,
-        exact: bool = False,
+        care: Care = Care.HOPEFUL,
         backend: Backend | None = None,
     ) -> tuple[Key, Runner, Walk]:
-        walk, static = Walk(), self._static
+        backend = backend or self._backend or backends.default()
+        settings = direct, jax.enable_x64.value, passes.skipped(), backend, care
+        walk = Walk(LONG_CONTAINERS if direct and backend == "native" and care < _LITERAL else None)
         try:
-            if static or kwargs:
-                specs = [walk.spec(value, k in static or k - len(args) in static) for k, value in enumerate(args)]
-                specs += [walk.spec(value, name in static) for name, value in kwargs.items()]
-            else:
-                specs = walk.specs(args)
-            skipped, backend = passes.skipped(), backend or self._backend or backends.default()
-            key = (*specs, *kwargs, direct, jax.enable_x64.value, skipped, backend, exact)
-            family = self._cache.families.get(key)
-            found = (family and family.find(walk)) or self._cache.compile(
-                key, self._request(specs, kwargs, walk, direct, backend), direct and not exact and "hope" not in skipped
-            )
+            key = self._key(walk, args, kwargs, settings)
+            if found := (family := self._cache.families.get(key)) and family.find(walk):
+                return key, found[0], found[1]
+
+            def describe(packing: Packing | None) -> Described:
+                return Described(self._key(other := Walk(packing), args, kwargs, settings), other, count)
+
+            count = len(args) + len(kwargs)
+            return self._cache.get(Described(key, walk, count), describe, functools.partial(self._request, kwargs))
         except TooDeep:
             cause = f"An argument or a global holds containers more than {limits.INPUT_DEPTH} deep."
             raise refusal_at(self._cache.place, cause, "Pass the data in arrays.") from None
-        return key, found[0], found[1]
 
-    def _request(
-        self, specs: list[Spec], keywords: Iterable[str], walk: Walk, direct: bool, backend: Backend
-    ) -> Request:
+    def _key(self, walk: Walk, args: tuple[Any, ...], kwargs: dict[str, Any], settings: tuple[Any, ...]) -> Key:
+        static = self._static
+        if not (static or kwargs):
+            return *walk.specs(args), *settings
+        specs = [walk.spec(value, k in static or k - len(args) in static) for k, value in enumerate(args)]
+        specs += [walk.spec(value, name in static) for name, value in kwargs.items()]
+        return *specs, *kwargs, *settings
+
+    def _request(self, keywords: Iterable[str], described: Described) -> Request:
+        *_, direct, _, skipped, backend, care = described.key
         keywords, parameters = list(keywords), positional_names(self._function)
-        positions = range(len(specs) - len(keywords))
+        positions = range(described.arguments - len(keywords))
         names = [parameters[k] if k < len(parameters) else f"args[{k - len(parameters)}]" for k in positions]
         keys: list[Hashable] = [*positions, *keywords]
-        arguments = list(zip(specs, keys, names + keywords))
-        return Request(self._function, arguments, self._static, walk, direct, self._checks, self._dialect, backend)
+        arguments = list(zip(described.key, keys, names + keywords))
+        may_hope = direct and care is Care.HOPEFUL and "hope" not in skipped
+        options = self._checks, self._dialect, backend, may_hope, described.key[described.arguments :]
+        return Request(self._function, arguments, self._static, described.walk, direct, *options)
 
     def lower(self, *args: Any, **kwargs: Any) -> Lowered:
         """The JAX program for these arguments, as `jax.jit(f).lower` gives it. It is portable: no native code."""
@@ -167,7 +188,7 @@ class Compiled(Generic[P, R]):
         """By name. cloudpickle takes a closure, or a function of `__main__`, by value, as it does a plain one."""
         if self.__module__ != "__main__" and self._is_named():
             return self.__qualname__
-        options = self._static, self._dialect, self._checks, self._backend
+        options = self._static, self._dialect, self._checks, self._backend, self._cache.uses_disk
         return _unpickled, (self._portable, source.sources_for(self._function), *options)
 
     def _is_named(self) -> bool:
@@ -234,6 +255,7 @@ def autojit(
     dialect: Dialect | None = None,
     checks: bool = True,
     backend: Backend | None = None,
+    cache: bool = False,
 ) -> Any:
     """Compile a plain Python or NumPy function, loops and branches included, with JAX.
 
@@ -245,6 +267,7 @@ def autojit(
         dialect: whether the tracers of an outer transformation are NumPy's arrays or JAX's, where `+=` must know.
         checks: `False` drops the checks of bounds, division and overflow, and every `assert`.
         backend: `"xla"` leaves everything to XLA. The default is `AUTOLOOP_BACKEND`, or else `"native"`.
+        cache: `True` keeps native programs on disk, so that another process need not trace or compile them.
     """
     if dialect not in (None, "numpy", "jax"):
         raise ValueError(f'dialect must be "numpy", "jax" or None, not {dialect!r}')
@@ -256,7 +279,8 @@ def autojit(
             return type(function)(decorate(function.__func__))
         if not callable(function := unwrapped(function)):
             raise TypeError(f"autojit takes a function, not {type(function).__name__}")
-        return Compiled(function, static_keys(function, static_argnums, static_argnames), dialect, checks, backend)
+        static = static_keys(function, static_argnums, static_argnames)
+        return Compiled(function, static, dialect, checks, backend, cache)
 
     return decorate if function is None else decorate(function)
 

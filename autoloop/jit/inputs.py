@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from autoloop.jit.packs import PACKABLE, PACKED, SMALL_INT, Pack, Packing, Uneven
 from autoloop.source import is_user_code
 from autoloop.staging.state import hidden_state, objects
 from autoloop.staging.state.objects import Pin
@@ -20,9 +21,6 @@ from autoloop.values.traced import Traced
 
 Spec = tuple[Any, ...]
 """A tag, then what the trace may depend on."""
-
-SMALL_INT = 2**48
-"""Sums of ints below this need no overflow check. A larger argument compiles once more."""
 
 _LONG_LIST = 32
 _FUNCTIONS = (type, types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.sum), type(functools.cache(len)))
@@ -39,16 +37,24 @@ class TooDeep(Exception):
 
 
 class Walk:
-    """`leaves` become the program's inputs. `originals` are the objects that have an identity to keep."""
+    """`leaves` become the program's inputs. `originals` are the objects that have an identity to keep.
 
-    __slots__ = ("functions", "has_jax", "leaves", "originals", "positions")
+    `has_short` says that a container was too short for `packing`.
+    """
 
-    def __init__(self) -> None:
+    __slots__ = ("functions", "has_jax", "has_short", "is_packed", "leaves", "originals", "packing", "positions")
+
+    def __init__(self, packing: Packing | None = None) -> None:
+        self.packing = packing
         self.leaves: list[Any] = []
         self.originals: list[Any] = []
         self.positions: dict[int, int] = {}
         self.functions: tuple[Any, ...] = ()
-        self.has_jax = False
+        self.has_jax = self.has_short = self.is_packed = False
+
+    @property
+    def packs_short(self) -> bool:
+        return self.is_packed and self.packing is not None and self.packing.any_length
 
     def size(self) -> int:
         return len(self.leaves) + len(self.originals)
@@ -56,7 +62,7 @@ class Walk:
     def copy(self) -> Walk:
         twin = Walk()
         twin.leaves, twin.originals, twin.positions = self.leaves.copy(), self.originals.copy(), self.positions.copy()
-        twin.functions = self.functions
+        twin.functions, twin.is_packed = self.functions, self.is_packed
         return twin
 
     def spec(self, value: Any, static: bool = False, depth: int = 0) -> Spec:
@@ -76,6 +82,8 @@ class Walk:
             return "number", cls, cls is int and -SMALL_INT <= value <= SMALL_INT
         if id(value) in self.positions:
             return "again", self.positions[id(value)]
+        if cls in PACKABLE and not static and (spec := self._packed(value)):
+            return spec
         if cls is dict and depth <= limits.INPUT_DEPTH and _are_words(value):
             self._keep(value)
             return "dict", tuple(value), tuple(self.specs(value.values(), static, depth + 1))
@@ -89,6 +97,26 @@ class Walk:
         if depth > limits.INPUT_DEPTH:
             raise TooDeep
         return self._object(value, static, depth + 1)
+
+    def _packed(self, value: Any) -> Spec | None:
+        if self.packing is None:
+            return None
+        if not self.packing.takes(value):
+            self.has_short = True
+            return None
+        try:
+            spec = (pack := Pack()).of(value)
+        except Uneven:
+            return None
+        if id(value) in pack.inside or not pack.inside.isdisjoint(self.positions):
+            return None
+        if spec[0] != "text":
+            self.positions[id(value)] = len(self.originals)
+        self.positions.update(dict.fromkeys(pack.inside, PACKED))
+        self.leaves += pack.leaves
+        self.originals += pack.originals
+        self.is_packed = True
+        return spec
 
     def _keep(self, value: Any) -> None:
         self.positions[id(value)] = len(self.originals)

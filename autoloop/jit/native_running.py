@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from typing import Any
 
 import numpy as np
 
-from autoloop.backends.native.direct import LENGTH, Executable, Unsupported
+from autoloop.backends.native.direct import LENGTH, Executable, TooLong, Unsupported
 from autoloop.jit.inputs import Walk
 from autoloop.jit.outside import CALL_TOKEN
-from autoloop.jit.program import Program
+from autoloop.jit.program import Program, refusal_at
 from autoloop.jit.running import HopeFailed, Runner
 from autoloop.jit.sizes import Length, Position, leaf_at
 from autoloop.source import is_user_code
 from autoloop.staging.control import effects
-from autoloop.staging.templates.export import Run
+from autoloop.staging.templates.capacity import TOO_LONG
+from autoloop.staging.templates.export import Run, given
 from autoloop.tracing.places import Place
 from autoloop.values.array import layout_of
 
 _AS_THEY_ARE = {(float, np.dtype(np.float64)), (int, np.dtype(np.int64)), (int, LENGTH)}
 
 
-def _where(source: Any) -> str:
+def _place_of(source: Any) -> Place | None:
     frames = source.traceback.frames if source and source.traceback else ()
-    return next((f", at line {frame.line_num}" for frame in frames if is_user_code(frame.file_name)), "")
+    return next((Place(each.file_name, each.line_num, "") for each in frames if is_user_code(each.file_name)), None)
 
 
 class NativeRunner(Runner):
@@ -33,7 +35,7 @@ class NativeRunner(Runner):
     def __init__(self, program: Program, walk: Walk, name: str, place: Place | None) -> None:
         super().__init__(program, walk, name, place)
         self.obstacle = ""
-        leaves = [None if position == CALL_TOKEN else leaf_at(walk, position) for position in program.inputs]
+        leaves: list[Any] = [None if position == CALL_TOKEN else leaf_at(walk, position) for position in program.inputs]
         dtypes = [aval.dtype for aval in program.jaxpr.in_avals]
         self.converted = [
             (k, dtype)
@@ -70,8 +72,15 @@ class NativeRunner(Runner):
             with self.precision():
                 return Executable(self.program.jaxpr, self.layouts, self.written, self.code_at, self.lengths)
         except Unsupported as why:
-            self.obstacle = str(why) + _where(why.source)
+            self.obstacle = str(why) + (f", at line {place.line}" if (place := _place_of(why.source)) else "")
             return None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a run needs. Whoever loads it supplies the roots."""
+        if self.executable and self.code_at is not None and not self.program.hopeful:
+            self.executable.prepare_to_fail()
+        program = dataclasses.replace(self.program, jaxpr=None, roots=[], static_leaves={})  # type: ignore[arg-type]
+        return {**vars(self), "program": program, "jitted": None, "precision": None}
 
     def operands(self, walk: Walk, call: effects.Call | None) -> list[Any]:
         operands = self.arguments(walk, call and call.token)
@@ -82,6 +91,16 @@ class NativeRunner(Runner):
         return operands
 
     def run(self, walk: Walk, call: effects.Call | None) -> Any:
+        token = walk.is_packed and given.set(walk.originals)
+        try:
+            return self._run(walk, call)
+        except TooLong as why:
+            raise refusal_at(_place_of(*why.args) or self.place, *TOO_LONG) from None
+        finally:
+            if token:
+                given.reset(token)
+
+    def _run(self, walk: Walk, call: effects.Call | None) -> Any:
         program, executable = self.program, self.executable
         if executable is None:
             return super().run(walk, call)
@@ -102,7 +121,11 @@ class NativeRunner(Runner):
         return program.result(run)  # type: ignore[misc]
 
     def _run_carefully(self, executable: Executable, operands: list[Any], call: effects.Call | None) -> list[Any]:
-        values = executable.run_carefully(operands)
+        try:
+            values = executable.run_carefully(operands)
+        except Unsupported as why:
+            cause = f"A check failed, and finding out which needs what native code lacks: {why}."
+            raise refusal_at(self.place, cause, 'Use `backend="xla"`.') from None
         if self.code_at is not None:
             self._raise_failure(values, call)
         executable.commit(operands, values)

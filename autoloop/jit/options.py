@@ -17,6 +17,7 @@ class Options(TypedDict, total=False):
     dialect: Dialect | None
     checks: bool
     backend: Backend | None
+    cache: bool
 
 
 def _parameters(function: Any) -> list[inspect.Parameter]:

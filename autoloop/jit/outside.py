@@ -77,10 +77,11 @@ class Outside:
                 self._classes.add(base)
                 self.roots.append(roots.of_class(base))
 
-    def read(self, key: Hashable, name: str, get: Callable[[Walk], Any]) -> Any:
+    def read(self, key: Hashable, name: str, get: Callable[[Walk], Any], *, is_input: bool = False) -> Any:
         """The stand-in for what `get` gives. Numbers in it are constants, unless the function assigns to them."""
         if key not in self._read:
-            root = roots.described(name, get, self.walk, static=key not in current().decisions.assigned_inputs)
+            is_input = is_input or key in current().decisions.assigned_inputs
+            root = roots.described(name, get, self.walk, static=not is_input)
             self.roots.append(root)
             made = self._read[key] = self.copy_all([(root.spec, key, name)])[0]
             if root.spec[0] == "function":

@@ -47,6 +47,9 @@ class Request(NamedTuple):
     checks: bool
     dialect: str | None
     backend: Backend
+    may_hope: bool
+    settings: Hashable
+    """The keywords, and all else that the call's key holds besides its arguments."""
     is_open: bool = False
     """Whether it stands for calls of other sizes too."""
 
@@ -59,6 +62,7 @@ class Program:
     inputs: list[Position]
     lengths: dict[Length, Length]
     is_cropped: bool
+    is_general: bool
     wide: bool
     hopeful: bool
     backend: Backend
@@ -74,13 +78,14 @@ class Program:
     failures: list[Failure]
     registers: list[Hashable]
     # What to tell the user
+    process_bound: str
     notes: list[Note]
     narrowed: bool
     static: dict[str, Reason | None]
 
 
-class NeedsSizes(Exception):
-    """There can be no program for any size. Says why."""
+class TooGeneral(Exception):
+    """There can be no program for any size, or none for packed containers. Says why."""
 
 
 def trace_program(request: Request, decisions: Decisions) -> Program:
@@ -88,8 +93,8 @@ def trace_program(request: Request, decisions: Decisions) -> Program:
     decisions.uses_jax |= request.walk.has_jax
     has_operators, first_refusal = False, None
     while True:
-        if request.is_open and (decisions.uses_jax or decisions.padded):
-            raise NeedsSizes(decisions.padded or "It computes with JAX.")
+        if (request.is_open or request.walk.is_packed) and (decisions.uses_jax or decisions.padded):
+            raise TooGeneral(decisions.padded or "It computes with JAX.")
         attempt = _Attempt(request, decisions, has_operators)
         try:
             with room_for_frames(PROGRAM_FRAMES):
@@ -217,6 +222,7 @@ class _Attempt:
             inputs=list(compress(positions, used)),
             lengths=copier.lengths,
             is_cropped=self.trace.has_cropped,
+            is_general=self.trace.is_general,
             wide=self.wide,
             hopeful=self.decisions.hopeful,
             backend=self.request.backend,
@@ -229,6 +235,7 @@ class _Attempt:
             written=self.results.written,
             failures=self.trace.failures,
             registers=self.registers,
+            process_bound=self.trace.process_bound,
             notes=self.trace.notes,
             narrowed=copier.narrowed,
             static={origin.name: self.decisions.static.get(origin) for origin in origins} | dict.fromkeys(asked_for),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 from autoloop.jit.inputs import Spec, Walk, fingerprint
 from autoloop.staging.state.objects import Pin
 
-_NOTHING = object()
+NOTHING = object()
 
 
 class Root(NamedTuple):
@@ -17,10 +18,12 @@ class Root(NamedTuple):
     get: Callable[[Walk], Any]
     spec: Spec
     static: bool
-    value: Any = _NOTHING
+    value: Any = NOTHING
     """Set if the root is unchanged whenever it is this very object."""
     contents: tuple[Any, ...] | None = None
     """Set if the arrays in it are constants too, and no inputs of the program."""
+    maker: Callable[[], Root] | None = None
+    """Set if it is a test of an object's identity, which another process must make anew."""
 
 
 def described(name: str, get: Callable[[Walk], Any], walk: Walk, *, static: bool) -> Root:
@@ -28,12 +31,12 @@ def described(name: str, get: Callable[[Walk], Any], walk: Walk, *, static: bool
     value, size = get(walk), walk.size()
     spec = walk.spec(value, static)
     is_settled = size == walk.size() and not _refers_back(spec)
-    return Root(name, get, spec, static, value if is_settled else _NOTHING)
+    return Root(name, get, spec, static, value if is_settled else NOTHING)
 
 
-def unchanged(name: str, test: Callable[[Walk], bool]) -> Root:
+def unchanged(name: str, test: Callable[[Walk], bool], maker: Callable[[], Root]) -> Root:
     """A root that holds no value, only a test which must go on being true."""
-    return Root(name, test, ("same", Pin(True)), True, True)
+    return Root(name, test, ("same", Pin(True)), True, True, maker=maker)
 
 
 def of_function(function: Any) -> Root:
@@ -44,6 +47,7 @@ def of_function(function: Any) -> Root:
         lambda walk: (
             function.__code__ is code and function.__defaults__ is defaults and function.__kwdefaults__ is keywords
         ),
+        functools.partial(of_function, function),
     )
 
 
@@ -60,7 +64,7 @@ def of_class(cls: type) -> Root:
             names.update(members)
         return members.keys() == names and all(map(operator.is_, map(members.get, code), code.values()))
 
-    return unchanged(cls.__name__, test)
+    return unchanged(cls.__name__, test, functools.partial(of_class, cls))
 
 
 def _refers_back(spec: Spec) -> bool:
@@ -69,15 +73,15 @@ def _refers_back(spec: Spec) -> bool:
 
 def are_all_same(roots: list[Root], walk: Walk) -> bool:
     """The usual case, and the quick one: modules, functions and numbers that nobody has replaced."""
-    for _, get, _, _, value, _ in roots:  # noqa: SIM110 (a generator would double the cost)
-        if value is _NOTHING or get(walk) is not value:
+    for _, get, _, _, value, _, _ in roots:  # noqa: SIM110 (a generator would double the cost)
+        if value is NOTHING or get(walk) is not value:
             return False
     return True
 
 
 def first_change(roots: list[Root], walk: Walk) -> str | None:
     """The name of a root that is not as it was. If all are, `walk` has gained their leaves."""
-    for name, get, spec, static, same, contents in roots:
+    for name, get, spec, static, same, contents, _ in roots:
         value = get(walk)
         if value is same:
             continue

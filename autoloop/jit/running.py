@@ -13,6 +13,7 @@ import numpy as np
 from autoloop.backends.xla import transfer
 from autoloop.jit.inputs import Walk
 from autoloop.jit.outside import CALL_TOKEN
+from autoloop.jit.packs import PACKED
 from autoloop.jit.program import Program, refusal_at
 from autoloop.jit.sizes import leaf_at
 from autoloop.staging.control import effects
@@ -102,6 +103,11 @@ class Runner:
             raise _exception(self.program, *values[self.first_register :])
 
     def _check_overlap(self, walk: Walk) -> None:
+        arrays = (each for each in walk.originals if isinstance(each, np.ndarray))
+        if walk.is_packed and any(walk.positions.get(id(array.base)) == PACKED for array in arrays):
+            if self.program.hopeful:
+                raise HopeFailed
+            raise refusal_at(self.place, "An array is a view of one in a large container.", "Pass a copy.")
         for position in self.program.written:
             array = walk.originals[position]
             if not array.flags.forc and _may_repeat_items(array):

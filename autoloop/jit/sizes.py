@@ -66,7 +66,7 @@ class Sizes:
         if self.obstacle or max(sizes, default=0) > LONGEST:
             return None
         for pattern in self.patterns:
-            if _joined(pattern, sizes) == pattern:
+            if holds(pattern, sizes):
                 return pattern
         pattern = _joined(self.patterns[-1] if self.patterns else self.first, sizes)
         if len(self.patterns) == 1:
@@ -75,6 +75,10 @@ class Sizes:
             pattern = tuple(map(Open, range(len(sizes))))
         self.patterns.append(pattern)
         return pattern
+
+
+def holds(pattern: Pattern, sizes: Sequence[int]) -> bool:
+    return _joined(pattern, sizes) == pattern and max(sizes, default=0) <= LONGEST
 
 
 def _joined(pattern: Pattern, sizes: Sequence[int]) -> Pattern:

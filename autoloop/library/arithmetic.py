@@ -14,14 +14,19 @@ from autoloop.library import border
 from autoloop.library.arrays import ufuncs
 from autoloop.library.numbers import by_type, elementwise, python_numbers
 from autoloop.library.numbers.python_numbers import python_operator
-from autoloop.library.python import text
+from autoloop.library.python import packed, strings, text
+from autoloop.staging.containers import lists
+from autoloop.staging.containers.handles import Handle
+from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.control import branches
+from autoloop.staging.state import objects
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.text import Text
 from autoloop.tracing import places
 from autoloop.tracing.context import current
+from autoloop.tracing.origins import DATA
 from autoloop.tracing.signals import refuse
-from autoloop.values import operands, windows
+from autoloop.values import crops, integers, operands, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, adopt, result
 from autoloop.values.mixed import Mixed
@@ -36,6 +41,10 @@ def operate(name: str, *values: Any) -> Any:
     for k, value in enumerate(values):
         if isinstance(value, Choice):
             return _on_choice(name, values[:k], value, values[k + 1 :])
+    if any(isinstance(value, Handle) for value in values):
+        return _with_handles(name, values)
+    if any(isinstance(value, Spelled) for value in values):
+        return strings.operate(name, *values)
     if any(isinstance(value, Text) for value in values) or (name == "mod" and isinstance(values[0], str)):
         return text.operate(name, *values)
     numeric = all(is_number(value) or isinstance(value, (Array, np.ndarray, jax.Array)) for value in values)
@@ -55,6 +64,14 @@ def operate(name: str, *values: Any) -> Any:
     return ufuncs.apply(ufuncs.OPERATORS[name], values, kernel=kernel)
 
 
+def _with_handles(name: str, values: Sequence[Any]) -> Any:
+    read = list(map(packed.as_read, values))
+    for value in read:
+        if isinstance(value, Handle):
+            value.constant("in arithmetic")
+    return python_operator(name)(*read)
+
+
 def _on_choice(name: str, before: Sequence[Any], choice: Choice, after: Sequence[Any]) -> Any:
     pure = name in ("eq", "ne") and all(map(_compares_safely, (*before, *choice.alternatives, *after)))
     return branches.for_each(choice, lambda each: python_operator(name)(*before, each, *after), pure=pure)
@@ -71,6 +88,10 @@ def _with_objects(name: str, values: Sequence[Any]) -> Any:
             value.constant("in arithmetic")
     ours, other = values if isinstance(values[0], (Scalar, Array)) else values[::-1]
     if name == "mul" and isinstance(ours, Scalar) and isinstance(other, _SEQUENCES) and ours.letter in "biu":
+        if type(other) is list and len(other) == 1 and (is_number(other[0]) or objects.is_value(other[0])):
+            crops.prefer_constant(ours.origins)
+            if crops.are_possible() and (current().decisions.any_size or ours.origins & DATA):
+                return lists.repeated(other[0], integers.as_index(ours))
         return other * ours.constant("as the length of a list")
     if isinstance(other, (list, tuple, range)) and ours.kind is not Kind.PYTHON:
         return None
@@ -117,6 +138,8 @@ def operate_in_place(name: str, target: Any, operand: Any) -> Any:
     in_place = getattr(operator, f"i{name}")
     if isinstance(target, Choice):
         return branches.for_each(target, lambda each: in_place(each, operand))
+    if isinstance(target, Handle):
+        target.constant("in an assignment with an operator")
     if isinstance(operand, Choice):
         return branches.for_each(operand, lambda each: in_place(target, each))
     if not isinstance(target, Array) or Kind.JAX in (target.kind, kind_of(operand)):

@@ -14,6 +14,7 @@ from autoloop.library import border, foreign
 from autoloop.library.python import attributes, comparisons, items, memoised, owned_items, user_code
 from autoloop.library.table import RULES, Rule, rule_for
 from autoloop.source import JAX_PACKAGES, package_of
+from autoloop.staging.containers.handles import Handle
 from autoloop.staging.control import branches
 from autoloop.staging.state import hidden_state, objects
 from autoloop.staging.templates.choice import Choice
@@ -82,8 +83,8 @@ def _package(function: Any) -> str | None:
 
 
 def _call_traced(function: Traced, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    if isinstance(function, hidden_state.Opaque):
-        function.constant("")
+    if isinstance(function, (hidden_state.Opaque, Handle)):
+        function.constant("as a function")
     if not isinstance(function, Choice):
         raise TypeError(f"'{function.python_type.__name__}' object is not callable")
     cls, *others = {type(each) for each in function.alternatives}

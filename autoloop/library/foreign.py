@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import inspect
+import operator
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -16,12 +17,13 @@ from autoloop.library import known
 from autoloop.library.arrays import borrowed, creation, reductions, ufuncs
 from autoloop.library.numbers import by_type
 from autoloop.library.purity import READ_SETTINGS, check_repeatable, without_drawing
-from autoloop.library.python import attributes, containers, text
+from autoloop.library.python import attributes, containers, packed, text
 from autoloop.library.table import Rule, call, lacking, name_of, rule_for
 from autoloop.source import is_user_code
 from autoloop.staging.containers import lists
+from autoloop.staging.containers.handles import Handle
 from autoloop.staging.control import branches
-from autoloop.staging.control.steps import Lazy, require_all_keys
+from autoloop.staging.control.steps import Lazy, note_hashing, require_all_keys
 from autoloop.staging.state import hidden_state, objects
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.rows import has_rows
@@ -72,6 +74,8 @@ def _rule_of_family(function: Any, arg_count: int) -> Rule | None:
 def apply_rule(function: Any, rule: Rule, args: Args, kwargs: Kwargs) -> Any:
     if not rule.takes_choices and (split := _split_on_choice(function, args, kwargs)):
         return branches.for_each(*split)
+    if current().stores and _is_numerical(function):
+        args, kwargs = list(map(packed.as_read, args)), {name: packed.as_read(each) for name, each in kwargs.items()}
     if by_type.has_mixed((*args, *kwargs.values())) and _is_numerical(function):
         return _with_each_type(function, args, kwargs)
     is_known = known.is_known((args, kwargs)) and not any(isinstance(each, Lazy) for each in args)
@@ -184,8 +188,12 @@ def _call_standard(function: Any, package: str, args: Args, kwargs: Kwargs) -> A
     def prepare(value: Any) -> Any:
         if isinstance(value, (list, collections.deque)) and has_rows(value):
             objects.refill(value, {None: lists.items(list(value))})
+        elif isinstance(value, (set, frozenset)) or function is hash:
+            note_hashing(list(value) if isinstance(value, (set, frozenset)) else [value])
         elif isinstance(value, dict):
             require_all_keys(value)
+        elif isinstance(value, Handle) and not isinstance(function, (operator.attrgetter, operator.itemgetter)):
+            value.constant(f"by `{name_of(function)}`")
         elif isinstance(value, objects.StandIn):
             lacking(function, "on a set or dict that gets its keys from the data")
         elif _is_users_function(value) and not keeps_functions:

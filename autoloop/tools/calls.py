@@ -33,4 +33,5 @@ def fresh_call(
         checks=compiled._checks,
         backend=compiled._backend,
     )
+    twin._cache.rehearses = compiled._cache.uses_disk
     return twin, args

@@ -7,7 +7,7 @@ import linecache
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from autoloop.source import is_user_code
 from autoloop.tools import listing
 from autoloop.tools.calls import fresh_call
 from autoloop.tracing.context import Note, Reason
+from autoloop.values.crops import FOR_SPEED
 
 _WHY = {
     "scan": "Its length is known when compiling.",
@@ -53,10 +54,11 @@ class Explanation:
     static: dict[str, str]
     """The values that the function is compiled for, each with the reason."""
     _listings: list[listing.Listing]
+    _remarks: Sequence[str] = ()
 
     def _closing(self) -> list[str]:
         lines = [f"`{name}` is static, so a new value compiles again. {why}" for name, why in self.static.items()]
-        return lines or ["No argument is static."]
+        return [*(lines or ["No argument is static."]), *self._remarks]
 
     def __repr__(self) -> str:
         return listing.as_text(self._listings, self._closing())
@@ -87,12 +89,15 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
         found = _verdicts(file, node, notes[file], inspection)
         verdicts += found
         listings.append(_listing(file, node, found))
-    return Explanation(verdicts, {name: _static_reason(why) for name, why in inspection.static.items()}, listings)
+    static = {name: _static_reason(why) for name, why in inspection.static.items()}
+    return Explanation(verdicts, static, listings, inspection.remarks)
 
 
 def _static_reason(reason: Reason | None) -> str:
     if reason is None:
         return "You asked for that."
+    if reason.cause == FOR_SPEED:
+        reason = reason._replace(cause=f"{FOR_SPEED} Once it varies, native code gets one program for all values.")
     return f"{reason.place.file}:{reason.place.line}: {reason.cause}" if reason.place else reason.cause
 
 

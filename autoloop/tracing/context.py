@@ -106,6 +106,8 @@ class Trace:
         self.differentiable = not direct
         self.crops = native and not (decisions.uses_jax or decisions.padded)
         self.has_cropped = False
+        self.process_bound = ""
+        """Why another process might trace something else."""
         self.blocks = [Block(start=0)]
         self.clock = 0
         self.signal: BaseException | None = None
@@ -124,6 +126,8 @@ class Trace:
         self.key_times: dict[int, Any] = {}
         self.sites: dict[int, tuple[Any, Hashable]] = {}
         self.tables: list[Any] = []
+        self.stores: list[Any] = []
+        self.handles: dict[int, tuple[Any, Any]] = {}
         self.unrolling = 1
         self.unrolled_steps = self.calls = self.call_depth = self.callback_depth = 0
         self.outside: Any = None
@@ -131,6 +135,11 @@ class Trace:
     @property
     def block(self) -> Block:
         return self.blocks[-1]
+
+    @property
+    def is_general(self) -> bool:
+        """Whether it stands for other sizes or contents too, so that a more literal trace may know more."""
+        return self.has_cropped and (self.decisions.any_size or bool(self.stores))
 
     def tick(self) -> int:
         self.clock += 1

@@ -1,5 +1,7 @@
 """Sizes past which a function is refused. The manual lists them."""
 
+from autoloop.ir import cropping
+
 UNROLLED_STEPS = 4_096
 """Steps of one loop that cannot stay a loop."""
 
@@ -18,7 +20,7 @@ BLOCK_DEPTH = 200
 ALTERNATIVES = 256
 """Different objects that one name may hold, chosen at run time."""
 
-LIST_BYTES = 2**31
+LIST_BYTES = cropping.MOST_GROWN_BYTES
 """Memory of one list that a compiled loop builds."""
 
 INPUT_DEPTH = 100

@@ -10,7 +10,10 @@ import jax
 
 from autoloop import autojit
 from autoloop.jit import cache
+from autoloop.jit import function as jit
+from autoloop.jit import program as tracing
 from autoloop.jit.running import Runner
+from autoloop.tracing.context import Trace
 from tests.backends.native import running
 from tests.backends.native.guards import guarded
 from tests.generated import histories, scalars, sizes, structures
@@ -54,6 +57,10 @@ def verdict_on(kind, route, seed):
         return Verdict("agree")
 
 
+def _padding_trace(decisions, **options):
+    return Trace(decisions, **{**options, "native": False})
+
+
 def compiler(route):
     if route == "open":
         return for_any_size
@@ -61,6 +68,10 @@ def compiler(route):
         return functools.partial(autojit, backend=route)
 
     def compiled(function):
-        return mock.patch.object(cache, "NativeRunner", Runner)(autojit(function, backend="native").__call__)
+        call = mock.patch.object(cache, "NativeRunner", Runner)(autojit(function, backend="native").__call__)
+        call = mock.patch.object(cache.Cache, "_for_any_size", lambda *args: None)(call)
+        return mock.patch.object(tracing, "Trace", _padding_trace)(
+            mock.patch.object(jit, "LONG_CONTAINERS", None)(call)
+        )
 
     return compiled

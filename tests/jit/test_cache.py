@@ -47,7 +47,7 @@ def test_slice_length_stops_being_static_once_it_keeps_changing(traces):
         return best
 
     assert [largest_window(np.ones(9), width) for width in range(1, 8)] == list(range(1, 8))
-    assert len(traces) == 3
+    assert len(traces) == 2
 
 
 def test_new_closures_of_one_lambda_share_a_program(traces):
@@ -170,7 +170,7 @@ def test_write_to_a_global_stays_inside_an_outer_jit(monkeypatch):
 
 
 def test_recompiling_warns_once_with_the_cause():
-    fast = autojit(lambda size: np.zeros(size))
+    fast = autojit(lambda size: np.ones((1,) * size))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for size in range(12):

@@ -386,14 +386,6 @@ def set_filled_by_the_data(x):
     return len(seen)
 
 
-@refused("`path`")
-def array_that_grows(x):
-    path = np.zeros(1)
-    while path.sum() < x[5]:
-        path = np.append(path, 1.0)
-    return path
-
-
 @refused("changed in place")
 def stored_array_is_changed_later(x):
     state, states = x.copy(), []

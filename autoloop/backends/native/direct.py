@@ -29,6 +29,10 @@ NOTES_FOR_ANY_SIZE = 1 << 12
 LENGTH = np.dtype(np.uint32)  # Of an argument's axis. The type tells the passes that sums of lengths cannot overflow.
 
 
+class TooLong(Exception):
+    """A list has outgrown its limit. The argument is the source of the operation that made it longer."""
+
+
 class _Cropped:
     """A result that the kernel asks for when it knows how large it is."""
 
@@ -77,7 +81,7 @@ class Executable:
         # An effect cannot be taken back, so a program with one never starts over.
         self.is_careful = any(map(has_effects, self._block.ops))
         if self.is_careful:
-            self._careful  # noqa: B018 (what it cannot do must show now)
+            self.prepare_to_fail()  # What it cannot do must show now.
             return
         self._quick_block = block = self._optimised([] if code_at is None else [code_at], self.notes)
         self._quick = Kernel(block, self._signature)
@@ -105,6 +109,18 @@ class Executable:
     def _careful(self) -> Kernel:
         """The program as it was traced, with no exits, which gives the written arrays as results of their own."""
         return Kernel(self._optimised([], self.notes if self.is_careful else []), self._signature._replace(updated={}))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With each kernel that a run may need. The blocks hold JAX's own objects, and stay behind."""
+        if not self.is_careful and self._may_log:
+            self._logging  # noqa: B018
+        return {name: value for name, value in vars(self).items() if name not in ("_block", "_quick_block", "_enter")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _enter=runtime.entry())
+
+    def prepare_to_fail(self) -> None:
+        self._careful  # noqa: B018
 
     @property
     def kernel(self) -> Kernel:
@@ -190,9 +206,11 @@ class Executable:
         status = self._enter(kernel.address, table, callbacks)
         if memory is not None and given is None:
             scratch.give_back(memory)
-        if status == Status.NO_MEMORY:
-            raise MemoryError("Unable to allocate an array")
         if status:
+            if status == Status.NO_MEMORY:
+                raise MemoryError("Unable to allocate an array")
+            if status >= Status.TOO_LONG:
+                raise TooLong(kernel.growing[status - Status.TOO_LONG])
             return status, None
         for k in kernel.cropped:
             results[k] = cropped[k].finished()

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -68,6 +68,7 @@ class Kernel:
         self.scratch_bytes = _place_buffers(e, first_result + len(self.results))
         self.exposed = [position for position, view in enumerate(given) if view.buffer in e.exposed]
         """The parameters that may have changed by the time of an exit."""
+        self.growing = [op.source for op in e.memory.heap.growing]
         self._scopes, self._shared_scopes = e.scopes, e.shared_scopes
         self.callbacks: list[Callable[[int], None]] = e.callbacks
         self.text, self._shares = str(e.text), len(e.text.functions) > 1
@@ -79,6 +80,11 @@ class Kernel:
             if not hasattr(self, "_code"):
                 self._code = self.compiled()
             return self._code.address("kernel")
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.address  # noqa: B018 (compiles it)
+        kept = {name: value for name, value in vars(self).items() if name not in ("address", "text")}
+        return kept | {"growing": [None] * len(self.growing)}
 
     def compiled(self, more: str = "", *, keep_text: bool = False) -> machine.Code:
         runtime.entry()

@@ -3,14 +3,19 @@
 import contextlib
 import ctypes
 import functools
+import hashlib
 import os
 import re
 import sys
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any, ParamSpec, TypeVar
 
 import llvmlite.binding as llvm
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 # LLVM is not safe to enter from two threads, nor to be forked in the middle of.
 lock = threading.RLock()
@@ -50,38 +55,93 @@ def c_library() -> ctypes.CDLL:
     return ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
 
 
+def processor() -> tuple[str, str, str]:
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features()
+
+
+_symbols: dict[str, Callable[[], object] | None] = {}
+"""What has been provided, each with a call that does so in another process."""
+
+shared_objects: dict[str, bytes] = {}
+"""The object code of the modules that kernels share, by the digest of their text."""
+
+
 def provide(symbol: str, address: int) -> None:
     """Let all later code call what is at `address` by this name."""
     with lock:
         llvm.add_symbol(symbol, address)
+        _symbols.setdefault(symbol)
+
+
+def provides(function: Callable[P, R]) -> Callable[P, R]:
+    """For a function that provides symbols: saved code that needs them calls it again, with the same arguments."""
+
+    @functools.wraps(function)
+    def recording(*args: P.args, **kwargs: P.kwargs) -> R:
+        with lock:
+            count = len(_symbols)
+            result = function(*args, **kwargs)
+            for symbol in list(_symbols)[count:] if len(_symbols) > count else ():
+                _symbols[symbol] = _symbols[symbol] or functools.partial(recording, *args, **kwargs)
+            return result
+
+    return recording
 
 
 class Code:
-    """One compiled module. Its memory is freed with this object."""
+    """One compiled module. Its memory is freed with this object. It can be pickled, for the same processor."""
 
-    def __init__(self, text: str, *, speed: int = 2, keep_text: bool = False) -> None:
+    def __init__(self, text: str, *, speed: int = 2, keep_text: bool = False, is_shared: bool = False) -> None:
         with lock:
-            target = _target(speed)
-            # A context of its own, or its constants and types would stay for the life of the process.
-            self._context = llvm.create_context()
-            module = llvm.parse_assembly(text, self._context)
-            module.triple, module.data_layout = llvm.get_process_triple(), str(target.target_data)
-            module.verify()
-            options = llvm.create_pipeline_tuning_options(speed_level=speed)
-            options.slp_vectorization = False
-            passes = llvm.create_pass_builder(target, options)
-            passes.getModulePassManager().run(module, passes)
-            optimised = str(module)
-            self.optimised_text = optimised if keep_text else None
-            target = _target(speed, has_vectors=bool(re.search(r"^  %\S+ = .*<\d+ x ", optimised, re.M)))
-            self._engine = llvm.create_mcjit_compiler(module, target)
-            with _keeping_selects():
-                self._engine.finalize_object()
-            weakref.finalize(self, _free, self._engine, self._context).atexit = False
+            self._needs = set(re.findall(r"^declare [^@\n]*@([\w.]+)", text, re.M)) & _symbols.keys()
+            digest = hashlib.sha256(text.encode()).hexdigest() if is_shared else ""
+            if digest in shared_objects:
+                self._object = shared_objects[digest]
+            else:
+                self._object, self.optimised_text = _compiled(text, speed, keep_text)
+            if is_shared:
+                shared_objects[digest] = self._object
+            self._link()
+
+    def _link(self) -> None:
+        context = llvm.create_context()
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", context), _target(0))
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(self._object))
+        self._engine.finalize_object()
+        weakref.finalize(self, _free, self._engine, context).atexit = False
 
     def address(self, symbol: str) -> int:
         with lock:
             return self._engine.get_global_value_address(symbol)
+
+    def __getstate__(self) -> tuple[bytes, dict[str, Any]]:
+        return self._object, {symbol: _symbols[symbol] for symbol in self._needs}
+
+    def __setstate__(self, state: tuple[bytes, dict[str, Any]]) -> None:
+        self._object, self._needs = state[0], set(state[1])
+        with lock:
+            for symbol, provider in state[1].items():
+                if symbol not in _symbols:
+                    provider()
+            if missing := self._needs - _symbols.keys():  # LLVM would end the process.
+                raise LookupError(missing)
+            self._link()
+
+
+def _compiled(text: str, speed: int, keep_text: bool) -> tuple[bytes, str | None]:
+    target = _target(speed)
+    # A context of its own, or its constants and types would stay for the life of the process.
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = llvm.get_process_triple(), str(target.target_data)
+        module.verify()
+        options = llvm.create_pipeline_tuning_options(speed_level=speed)
+        options.slp_vectorization = False
+        passes = llvm.create_pass_builder(target, options)
+        passes.getModulePassManager().run(module, passes)
+        optimised = str(module)
+        target = _target(speed, has_vectors=bool(re.search(r"^  %\S+ = .*<\d+ x ", optimised, re.M)))
+        with _keeping_selects():
+            return target.emit_object(module), optimised if keep_text else None
 
 
 def _free(engine: llvm.ExecutionEngine, context: llvm.ContextRef) -> None:

@@ -12,10 +12,13 @@ import numpy as np
 
 from autoloop.library import known
 from autoloop.library.arrays import array_methods
-from autoloop.library.python import text
+from autoloop.library.python import packed, strings, text
 from autoloop.library.python.comparisons import is_not
 from autoloop.library.table import call, implements
 from autoloop.source import is_user_code
+from autoloop.staging.containers import handles
+from autoloop.staging.containers.handles import Handle, Member, Row
+from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Range
 from autoloop.staging.state import hidden_state, objects
@@ -162,7 +165,20 @@ def _of_instance(value: Any, name: str) -> Any:
     raise AttributeError(missing)
 
 
+def _of_packed_object(value: Member, name: str) -> Any:
+    if name in value.store.fields:
+        return handles.read(value.store.fields[name], value.at)
+    found = UNBOUND if name.startswith("__") else class_attribute(value.python_type, name)
+    if found is UNBOUND or isinstance(found, types.MemberDescriptorType):
+        value.constant(f"for its `{name}`")
+    return _described(found, value, value.python_type)
+
+
 def _of_traced(value: Traced, name: str) -> Any:
+    if isinstance(value, (Member, Row)):
+        return _of_packed_object(value, name) if isinstance(value, Member) else packed.method_of_row(value, name)
+    if isinstance(value, Spelled) and callable(getattr(value.python_type, name, None)) and name[0] != "_":
+        return functools.partial(strings.method, name, value)
     if isinstance(value, Text) and name in text.TEXT_METHODS:
         return functools.partial(text.method, name, value)
     if isinstance(value, Range) and name in ("start", "stop", "step"):
@@ -208,6 +224,8 @@ def set_attr(value: Any, name: str, new: Any) -> None:
         branches.for_each(value, lambda each: set_attr(each, name, new))
     elif isinstance(value, (Array, Scalar)):
         array_methods.set_attribute(value, name, new)
+    elif isinstance(value, Handle):
+        packed.set_attr(value, name, new)
     elif isinstance(value, types.ModuleType) and is_user_code(getattr(value, "__file__", None) or "<module>"):
         outside.namespace(vars(value))[name] = new
     elif objects.is_mutable(value):
@@ -262,7 +280,10 @@ def _getattr(value: Any, name: str, default: Any = _MISSING) -> Any:
 @implements(hasattr, always=True)
 def _hasattr(value: Any, name: str) -> Any:
     if isinstance(value, Traced):
-        return hasattr(value.python_type, name)
+        is_field = isinstance(value, Member) and name in value.store.fields
+        if isinstance(value, Member) and not is_field:
+            value.constant("by `hasattr`")
+        return is_field or hasattr(value.python_type, name)
     return is_not(_getattr(value, name, _ABSENT), _ABSENT)
 
 

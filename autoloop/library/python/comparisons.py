@@ -11,14 +11,18 @@ from typing import Any
 import numpy as np
 
 from autoloop.library import known
+from autoloop.library.python import packed, strings
 from autoloop.library.python.conversions import is_bound
 from autoloop.library.python.iterables import generator
 from autoloop.library.table import call
 from autoloop.source import is_user_code
+from autoloop.staging.containers.handles import Handle, Member, Row
+from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Range, require_all_keys
 from autoloop.staging.control.truth import truth
 from autoloop.staging.state import objects
+from autoloop.staging.state.stores import need_items
 from autoloop.staging.templates import aliases
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.merging import choose
@@ -43,6 +47,8 @@ def eq(left: Any, right: Any) -> Any:
         return branches.for_each(left, lambda each: eq(each, right))
     if isinstance(right, Choice) and not isinstance(left, Choice) and objects.split(left):
         return branches.for_each(right, lambda each: eq(left, each))
+    if isinstance(left, Handle) or isinstance(right, Handle):
+        return _handles_equal(left, right)
     alike = any(isinstance(left, cls) and isinstance(right, cls) for cls in (list, tuple, collections.deque))
     if alike and not known.is_known((*left, *right)):
         return _sequences_equal(left, right)
@@ -52,6 +58,13 @@ def eq(left: Any, right: Any) -> Any:
         return left.keys() == right.keys() and _sequences_equal(list(left.values()), [right[key] for key in left])
     outcome = _by_own_method(left, right)
     return left == right if outcome is NotImplemented else outcome
+
+
+def _handles_equal(left: Any, right: Any) -> Any:
+    if isinstance(left, Row) or isinstance(right, Row):
+        return eq(packed.as_read(left), packed.as_read(right))
+    classes = (each.python_type if isinstance(each, Member) else type(each) for each in (left, right))
+    return is_(left, right) if all(cls.__eq__ is object.__eq__ for cls in classes) else left == right
 
 
 def _by_own_method(left: Any, right: Any) -> Any:
@@ -76,10 +89,14 @@ def _code_of(word: Choice, codes: dict[str, int]) -> Any:
 
 
 def ne(left: Any, right: Any) -> Any:
-    if type(left).__ne__ is object.__ne__ or isinstance(left, (list, tuple, dict, Choice)):
+    if type(left).__ne__ is object.__ne__ or isinstance(left, (list, tuple, dict, Choice)) or _is_row(left, right):
         outcome = eq(left, right)
         return ~outcome if isinstance(outcome, Array) else integers.negate(truth(outcome))
     return left != right
+
+
+def _is_row(*values: Any) -> bool:
+    return any(isinstance(each, Row) for each in values)
 
 
 def _any_of(conditions: Iterable[Bool]) -> Bool:
@@ -91,6 +108,8 @@ def _all_of(conditions: Iterable[Bool]) -> Bool:
 
 
 def _items_equal(a: Any, b: Any) -> Bool:
+    if (is_same := packed.identical(a, b)) is not None:
+        return branches.cond(is_same, lambda: True, lambda: truth(eq(a, b)))
     return (a is b and not isinstance(a, Scalar)) or truth(eq(a, b))
 
 
@@ -110,6 +129,10 @@ def is_(left: Any, right: Any) -> Bool:
         return branches.for_each(left, lambda each: is_(each, right), pure=True)
     if isinstance(right, Choice) or (isinstance(right, Scalar) and not isinstance(left, Scalar)):
         return is_(right, left)
+    if (is_same := packed.identical(left, right)) is not None:
+        return is_same
+    if any(isinstance(each, Spelled) for each in (left, right)) and _are_texts(left, right):
+        need_items("with `is`")
     if any(isinstance(each, Mixed) for each in (left, right)) and _may_be_bool(right):
         return left.rules.by_type(is_, left, right)
     if isinstance(left, Scalar):
@@ -119,6 +142,10 @@ def is_(left: Any, right: Any) -> Bool:
             need_constant(origins_of(left, right), "with `is`", "Compare numbers with `==`.")
     _require_known_identity(left, right)
     return False
+
+
+def _are_texts(*values: Any) -> bool:
+    return all(isinstance(each, (str, bytes, Spelled)) for each in values)
 
 
 def _may_be_bool(value: Any) -> bool:
@@ -160,6 +187,10 @@ def contains(container: Any, item: Any) -> Bool:
         offset, step = item - container.start, container.step
         inside = call(bool, (offset // step >= 0) & (offset // step < call(len, container)))
         return integers.both(inside, truth(offset % step == 0))
+    if isinstance(container, Spelled) or (isinstance(item, Spelled) and _are_texts(container)):
+        return strings.contains(container, item)
+    if isinstance(container, Row):
+        return call(any, generator(container, lambda each: _items_equal(each, item)))
     if isinstance(container, (str, bytes, Traced)) or (known.is_known(item) and _is_plain(container)):
         return item in (container.constant("as a container") if isinstance(container, Traced) else container)
     if (

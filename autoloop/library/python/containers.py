@@ -12,7 +12,7 @@ from autoloop.library.python import comparisons, items, iterables, ordering
 from autoloop.library.table import call, implements
 from autoloop.staging.containers import lists, stand_ins
 from autoloop.staging.control import branches
-from autoloop.staging.control.steps import pull, require_all_keys, source_of
+from autoloop.staging.control.steps import note_hashing, pull, require_all_keys, source_of
 from autoloop.staging.control.truth import truth
 from autoloop.staging.state import objects
 from autoloop.staging.templates import key_order
@@ -45,6 +45,7 @@ def method(owner: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     elif isinstance(owner, (list, collections.deque)):
         objects.refill(owner, {None: lists.items(list(owner))})
     else:
+        note_hashing(list(owner) if name == "pop" else ())
         with stand_ins.keying(owner):
             args = tuple(list(pull(source_of(each))) for each in args) if name == "update" else args
             return getattr(owner, name)(*args, **kwargs)

@@ -14,15 +14,20 @@ from jax import lax
 
 from autoloop.library.arrays.creation import example
 from autoloop.library.numbers import math_integers, math_module, rounding
+from autoloop.library.python import strings
 from autoloop.library.table import call, implements
+from autoloop.staging.containers.handles import Handle, Row
+from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Range, range_steps
 from autoloop.staging.control.truth import truth
 from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.state.stores import Store, need_items
 from autoloop.staging.templates import key_order
 from autoloop.staging.templates.choice import Choice
-from autoloop.staging.templates.rows import length_of
+from autoloop.staging.templates.rows import Rows, length_of
 from autoloop.staging.templates.text import Text
+from autoloop.tracing.context import current
 from autoloop.values import integers, operands
 from autoloop.values.array import Array
 from autoloop.values.buffers import is_case
@@ -42,6 +47,8 @@ def _converting(function: Any, name: str, rule: Any) -> None:
     def convert(*args: Any, **kwargs: Any) -> Any:
         if args and (method := _special(args[0], name)):
             return call(method, *args, **kwargs)
+        if function is int and len(args) == 1 and not kwargs and isinstance(args[0], Spelled):
+            return strings.to_int(args[0])
         if args and isinstance(args[0], Text):
             args[0].constant("as text that the function looks at")
         traced = any(isinstance(value, (Scalar, Array)) for value in args)
@@ -92,6 +99,8 @@ def length(value: Any) -> Any:
         return value.shape[0]
     if isinstance(value, Range):
         return integers.maximum(range_steps(value).length(), 0)
+    if isinstance(value, (Row, Spelled)):
+        return value.length
     if isinstance(value, (Array, Scalar)):
         raise TypeError("len() of unsized object")
     if isinstance(value, Traced):
@@ -136,11 +145,19 @@ def _isinstance(value: Any, kinds: Any) -> Any:
     return issubclass(value.python_type, kinds) if isinstance(value, _IN_DISGUISE) else isinstance(value, kinds)
 
 
-implements(callable, always=True)(lambda value: not isinstance(value, Traced) and callable(value))
+@implements(callable, always=True)
+def _callable(value: Any) -> bool:
+    return (
+        "__call__" in dir(value.python_type)
+        if isinstance(value, Handle)
+        else callable(value) and not isinstance(value, Traced)
+    )
 
 
 @implements(copy.copy, always=True)
 def _copy(value: Any) -> Any:
+    if isinstance(value, Handle):
+        return value.copied() if isinstance(value, Row) else value.constant("by `copy`")
     if isinstance(value, Array):
         return Array.of(value.load(), value.kind, value.origins, value.layout)
     if method := _special(value, "copy" if isinstance(value, objects.StandIn) else "__copy__"):
@@ -157,6 +174,8 @@ def _deepcopy(value: Any, memo: dict[int, Any] | None = None) -> Any:
         return branches.for_each(value, _deepcopy)
     if method := _special(value, "__deepcopy__"):
         return call(method, value, memo)
+    if current().stores and isinstance(value, (Handle, Rows)) and any(map(_can_change, value.parts())):
+        need_items("by `deepcopy`")
     if isinstance(value, Traced):
         memo[id(value)] = _copy(value)
         return memo[id(value)]
@@ -167,6 +186,10 @@ def _deepcopy(value: Any, memo: dict[int, Any] | None = None) -> Any:
         return parts[0].build([_deepcopy(each, memo) for each in parts[1]])
     memo[id(value)] = made = parts[0].empty()
     return key_order.copied(value, parts[0].fill(made, [_deepcopy(each, memo) for each in parts[1]]))
+
+
+def _can_change(part: Any) -> bool:
+    return isinstance(part, Store) and part.can_change
 
 
 def _copy_opaque(value: Any) -> Any:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import collections
 import operator
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import numpy as np
 
 from autoloop.library import border, known
 from autoloop.library.arrays import joining
-from autoloop.library.python import comparisons
+from autoloop.library.python import comparisons, packed, strings
 from autoloop.library.table import call
 from autoloop.staging.containers import lists, stand_ins
+from autoloop.staging.containers.handles import Handle
+from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.containers.tables import Table
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Range, range_steps
@@ -69,6 +71,8 @@ def get_item(value: Any, index: Any) -> Any:
         return _get_of_sequence(value, index)
     if isinstance(value, dict):
         return _get_of_dict(value, index)
+    if isinstance(value, (Handle, Spelled)):
+        return packed.get_item(value, index) if isinstance(value, Handle) else strings.get_item(value, index)
     return _on_object("__getitem__", operator.getitem, value, index)
 
 
@@ -122,11 +126,17 @@ def _get_of_dict(mapping: dict[Any, Any], key: Any) -> Any:
         failures.refuse_if_caught(KeyError, lambda since: key.origins)
         if current().checks:
             failures.record(integers.flag(integers.negate(found)), lambda value: KeyError(value.item()), [key.raw])
+    elif isinstance(key, Spelled):
+        branches.cond(found, lambda: None, lambda: raise_missing(key))
     else:
         raise_when(integers.negate(found), KeyError, "a key that is known only at run time")
     if not mapping:
         raise KeyError(key)
     return branches.bound(choose(selector, list(mapping.values())), KeyError, "a key that is known only at run time")
+
+
+def raise_missing(key: Any) -> NoReturn:
+    raise KeyError(key)
 
 
 def _get_or_make(mapping: Any, key: Any) -> Any:
@@ -166,6 +176,8 @@ def set_item(value: Any, index: Any, item: Any) -> None:
             subscripts.put(value, index, item)
     elif isinstance(value, list):
         _set_of_list(value, index, item)
+    elif isinstance(value, Handle):
+        packed.set_item(value, index, item)
     elif isinstance(value, collections.deque):
         entries = list(value)
         _set_of_list(entries, integers.as_index(index), item)
@@ -231,6 +243,8 @@ def del_item(value: Any, index: Any) -> None:
         entries = list(value)
         del_item(entries, integers.as_index(index))
         objects.refill(value, {None: entries})
+    elif isinstance(value, (Handle, Spelled)):
+        value.constant("with `del`")
     elif isinstance(value, Traced):
         raise ValueError("cannot delete array elements")
     elif isinstance(value, dict):

@@ -11,6 +11,7 @@ from autoloop.library.python import comparisons, items
 from autoloop.library.python.iterables import MISSING, generator, new_list
 from autoloop.library.table import call, implements
 from autoloop.staging.containers import lists, stand_ins
+from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.control import branches
 from autoloop.staging.control.iteration import for_each
 from autoloop.staging.control.steps import Lazy, Steps, pull, require_all_keys, source_of
@@ -32,18 +33,18 @@ from autoloop.values.traced import Kind
 _FIX = "Use an array indexed by the key."
 
 
-def _check_key(key: Any) -> None:
+def check_key(key: Any) -> None:
     if isinstance(key, Choice):
-        branches.for_each(key, _check_key)
+        branches.for_each(key, check_key)
     elif type(key) is tuple or hasattr(type(key), "_fields"):
         for part in key:
-            _check_key(part)
+            check_key(part)
     elif isinstance(key, (Array, list, dict, set, StandIn)) or kind_of(key) is Kind.JAX:
         raise TypeError(f"unhashable type: '{call(type, key).__name__}'")
     elif is_number(key):
         if dtype_of(key).kind in "fc" and (is_nan := truth(key != key)) is not False:
             failures.refuse_when(integers.flag(is_nan), "NaN is used as a dict key or set member.", "Test for it.")
-    elif not objects.is_value(key):
+    elif not (objects.is_value(key) or isinstance(key, Spelled)):
         refuse(f"A {call(type, key).__name__} is a key of a set or dict that gets its keys from the data.", _FIX)
 
 
@@ -52,7 +53,7 @@ class _Keyed(StandIn):
 
     def _find(self, key: Any) -> Int:
         """The key's position, or -1."""
-        _check_key(key)
+        check_key(key)
         matches = generator(call(enumerate, self.known_keys), lambda pair: pair[0], lambda pair: _same(pair[1], key))
         at = call(next, matches, -1)
         # No loop of the user's could be unrolled to make it known.
@@ -99,10 +100,6 @@ def _given(*sources: Any) -> list[Any]:
     return [each for each in sources if type(each) not in (tuple, dict) or each]
 
 
-def _raise_missing(key: Any) -> NoReturn:
-    raise KeyError(key)
-
-
 def _between_sets(method: Callable[[Any, Any], Any], *, in_place: bool = False) -> Any:
     def operate(self: _Set, other: Any) -> Any:
         if not isinstance(other, (_Set, set, frozenset)):
@@ -143,7 +140,7 @@ class _Set(_Keyed):
         self._with(member, self._drop, lambda: None)
 
     def remove(self, member: Any) -> None:
-        self._with(member, self._drop, lambda: _raise_missing(member))
+        self._with(member, self._drop, lambda: items.raise_missing(member))
 
     def clear(self) -> None:
         self.known_keys.clear()
@@ -211,7 +208,7 @@ def in_any_order(iterable: Any) -> Any:
     return list(iterable.known_keys) if isinstance(iterable, _Set) else iterable
 
 
-class _Dict(_Keyed):
+class Dict(_Keyed):
     python_type: type = dict
 
     def __init__(self, source: Any = (), /, **entries: Any) -> None:
@@ -228,6 +225,9 @@ class _Dict(_Keyed):
     def _value(self, at: Int) -> Any:
         return items.get_item(self.known_values, at)
 
+    def _replace(self, at: Int, value: Any) -> None:
+        items.set_item(self.known_values, at, value)
+
     def _added(self, key: Any, value: Any) -> Any:
         self.known_keys.append(key)
         self.known_values.append(value)
@@ -241,7 +241,7 @@ class _Dict(_Keyed):
         return self._added(key, value)
 
     def _missing(self, key: Any) -> Any:
-        _raise_missing(key)
+        items.raise_missing(key)
 
     def _taken(self, at: Int) -> Any:
         lists.pop(self.known_keys, at)
@@ -254,7 +254,7 @@ class _Dict(_Keyed):
         def add() -> None:
             self._added(key, value)
 
-        self._with(key, lambda at: items.set_item(self.known_values, at, value), add)
+        self._with(key, lambda at: self._replace(at, value), add)
 
     def __delitem__(self, key: Any) -> None:
         self.pop(key)
@@ -269,18 +269,18 @@ class _Dict(_Keyed):
         return self._with(key, self._value, lambda: self._defaulted(key, default))
 
     def pop(self, key: Any, default: Any = MISSING) -> Any:
-        return self._with(key, self._taken, lambda: _raise_missing(key) if default is MISSING else default)
+        return self._with(key, self._taken, lambda: items.raise_missing(key) if default is MISSING else default)
 
     def update(self, source: Any = (), /, **entries: Any) -> None:
         for each in _given(source, entries):
-            pairs = call(each.items) if isinstance(each, (dict, _Dict)) else each
+            pairs = call(each.items) if isinstance(each, (dict, Dict)) else each
             for_each(pairs, lambda pair: self.__setitem__(*call(tuple, pair)))
 
     def clear(self) -> None:
         self.known_keys.clear()
         self.known_values.clear()
 
-    def copy(self) -> _Dict:
+    def copy(self) -> Dict:
         made = object.__new__(type(self))
         vars(made).update(vars(self), known_keys=list(self.known_keys), known_values=list(self.known_values))
         return made
@@ -295,7 +295,7 @@ class _Dict(_Keyed):
         return _Items(self)
 
 
-class _DefaultDict(_Dict):
+class DefaultDict(Dict):
     python_type = collections.defaultdict
 
     def __init__(self, factory: Any = None, /, *args: Any, **entries: Any) -> None:
@@ -306,10 +306,14 @@ class _DefaultDict(_Dict):
         return collections.defaultdict(self.default_factory, zip(self.known_keys, self.known_values))
 
     def _missing(self, key: Any) -> Any:
-        return _raise_missing(key) if self.default_factory is None else self._defaulted(key, call(self.default_factory))
+        return (
+            items.raise_missing(key)
+            if self.default_factory is None
+            else self._defaulted(key, call(self.default_factory))
+        )
 
 
-class _Counter(_Dict):
+class Counter(Dict):
     python_type = collections.Counter
 
     def _missing(self, key: Any) -> int:
@@ -323,7 +327,7 @@ class _Counter(_Dict):
             self[key] = self[key] + more
 
         for each in _given(() if source is None else source, entries):
-            if isinstance(each, (dict, _Dict)):
+            if isinstance(each, (dict, Dict)):
                 for_each(call(each.items), lambda pair: count(*pair))
             else:
                 for_each(each, count)
@@ -337,7 +341,7 @@ class _Counter(_Dict):
 
 
 class _View(_Keyed):
-    def __init__(self, owner: _Dict) -> None:
+    def __init__(self, owner: Dict) -> None:
         self.owner, self.known_keys = owner, owner.known_keys
 
 
@@ -384,8 +388,8 @@ def _new_set(iterable: Any = ()) -> Any:
 
 @implements(dict, always=True)
 def _new_dict(source: Any = (), /, **entries: Any) -> Any:
-    if isinstance(source, _Dict):
-        return _Dict(source, **entries)
+    if isinstance(source, Dict):
+        return Dict(source, **entries)
     if isinstance(source, dict):
         require_all_keys(source)
 
@@ -394,7 +398,7 @@ def _new_dict(source: Any = (), /, **entries: Any) -> Any:
             return dict(source, **entries)
         return dict(map(tuple, source if type(source) is tuple else pull(source_of(source))), **entries)
 
-    return stand_ins.make(real, lambda: _Dict(source, **entries))
+    return stand_ins.make(real, lambda: Dict(source, **entries))
 
 
 @implements(collections.defaultdict, always=True)
@@ -402,7 +406,7 @@ def _new_defaultdict(factory: Any = None, /, *args: Any, **entries: Any) -> Any:
     def real() -> Any:
         return collections.defaultdict(factory, *(_real_source(each) for each in args), **entries)
 
-    return stand_ins.make(real, lambda: _DefaultDict(factory, *args, **entries))
+    return stand_ins.make(real, lambda: DefaultDict(factory, *args, **entries))
 
 
 @implements(collections.Counter, always=True)
@@ -410,11 +414,11 @@ def _new_counter(source: Any = None, /, **entries: Any) -> Any:
     def real() -> Any:
         return collections.Counter(None if source is None else _real_source(source), **entries)
 
-    return stand_ins.make(real, lambda: _Counter(source, **entries))
+    return stand_ins.make(real, lambda: Counter(source, **entries))
 
 
 def _real_source(source: Any) -> Any:
-    if isinstance(source, _Dict):
+    if isinstance(source, Dict):
         return dict(pull(source_of(source.items())))
     if isinstance(source, dict):
         require_all_keys(source)

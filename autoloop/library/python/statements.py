@@ -15,7 +15,7 @@ from autoloop.library.python import attributes, user_code
 from autoloop.library.table import call
 from autoloop.source import generator_origin
 from autoloop.staging.containers import lists
-from autoloop.staging.control import branches
+from autoloop.staging.control import blocks, branches
 from autoloop.staging.control.steps import Lazy, Steps, pull, source_of
 from autoloop.staging.control.truth import truth
 from autoloop.staging.state import hidden_state, objects
@@ -134,6 +134,9 @@ def catching(kinds: Thunk) -> Iterator[None]:
     trace.handlers.append(Handler(kinds, trace.tick()))
     try:
         yield
+    except Exception as error:
+        blocks.doubt(error)
+        raise
     finally:
         trace.handlers.pop()
 
@@ -159,7 +162,7 @@ class Context:
         if hidden_state.has_hidden_state(manager):
             hidden_state.touch(manager)
         self.manager = manager
-        swallowed = _swallows(manager)
+        self.swallowed = swallowed = _swallows(manager)
         self.handler = catching(lambda: swallowed)
 
     def _run(self, name: str, *args: Any) -> Any:
@@ -179,6 +182,8 @@ class Context:
             if objects.package_of_class(type(self.manager)) not in (None, "contextlib"):
                 self._run("__exit__", kind, error, traceback)
             return False
+        if error is not None and self.swallowed:
+            blocks.doubt(error)
         with cleaning_up():
             return self._run("__exit__", kind, error, traceback)
 

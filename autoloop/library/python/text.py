@@ -13,8 +13,10 @@ import numpy as np
 from autoloop import operators
 from autoloop.ir.cropping import OPEN
 from autoloop.library.table import implements
+from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.control import branches, effects
 from autoloop.staging.state import objects
+from autoloop.staging.state.stores import Store
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.export import Exporter, Run
 from autoloop.staging.templates.text import Text
@@ -65,10 +67,10 @@ def _outline(value: Any, exporter: Exporter) -> Hashable:
         return value.kind, str(value.dtype), exporter.output(value.raw)
     if isinstance(value, Text):
         return value.render, tuple(map(exporter.output, value.values))
-    if type(value) is tuple:
-        parts = tuple(_outline(each, exporter) for each in value)
-        return None if None in parts else parts
-    return objects.Pin(value) if objects.is_value(value) else None
+    if type(value) is tuple or isinstance(value, Spelled):
+        parts = tuple(_outline(each, exporter) for each in (value.parts() if isinstance(value, Spelled) else value))
+        return None if None in parts else (type(value).__name__, parts)
+    return objects.Pin(value) if objects.is_value(value) or isinstance(value, Store) else None
 
 
 def _is_simple(value: Any) -> bool:
@@ -93,9 +95,11 @@ def _field(value: Any, conversion: str | None, spec: Any) -> Any:
 
 
 def operate(name: str, *values: Any) -> Any:
-    if name in ("mod", "mul") or (name == "add" and all(isinstance(value, (str, Text)) for value in values)):
+    if name in ("mod", "mul") or (name == "add" and all(isinstance(value, (str, Text, Spelled)) for value in values)):
         return deferred(getattr(operator, name), *values)
-    return next(value for value in values if isinstance(value, Text)).constant("as text that the function looks at")
+    return next(value for value in values if isinstance(value, (Text, Spelled))).constant(
+        "as text that the function looks at"
+    )
 
 
 TEXT_METHODS = frozenset({

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import dis
 import functools
@@ -19,6 +20,7 @@ from autoloop.library.python.rewritten import started
 from autoloop.library.table import call, implements
 from autoloop.operators import converted, pushing
 from autoloop.source import generator_origin, is_user_code
+from autoloop.staging.containers.handles import Row
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Lazy
 from autoloop.staging.state import objects
@@ -150,8 +152,11 @@ _REFLECTIONS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 def arithmetic(name: str, *operands: Any) -> Any:
     """`operator.<name>(*operands)`, with the methods that the user wrote for it converted."""
     for k, value in enumerate(operands):
-        if isinstance(value, Choice) and any(map(objects.is_mutable, value.alternatives)):
+        if isinstance(value, Choice) and any(map(_may_have_operators, value.alternatives)):
             return branches.for_each(value, functools.partial(_with_operand, name, operands, k))
+    if name == "iadd" and isinstance(operands[0], (list, collections.deque)) and isinstance(operands[1], Row):
+        call(operands[0].extend, operands[1])
+        return operands[0]
     plain = name[1:] if name[0] == "i" and name != "invert" else name
     attempts = [(each, operands) for each in dict.fromkeys((name, plain))]
     if len(operands) == 2:
@@ -167,6 +172,10 @@ def arithmetic(name: str, *operands: Any) -> Any:
         elif method is not None and not is_number(first):
             break
     return getattr(operator, f"__{name}__")(*operands)
+
+
+def _may_have_operators(value: Any) -> bool:
+    return objects.is_mutable(value) or isinstance(value, Row)
 
 
 def _with_operand(name: str, operands: Sequence[Any], k: int, operand: Any) -> Any:

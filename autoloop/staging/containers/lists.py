@@ -248,6 +248,13 @@ def of_numbers(column: Any, length: Int, kind: Kind, origins: Origins) -> list[A
     return [Rows((number,), (column,), 0, length, len(column), frozenset())]
 
 
+def repeated(item: Any, times: Int) -> list[Any]:
+    """`[item] * times`, where windows can be cropped."""
+    one, length = gathered([item], origins_of(times)), integers.within(integers.maximum(times, 0), 0, OPEN)
+    columns = tuple(raws.broadcast(raws.lift(column[0]), (OPEN,)) for column in one.columns)
+    return [Rows(one.item, columns, 0, length, OPEN, origins_of(times)).cropped()]
+
+
 def as_arrays(rows: Rows, wanted: Any) -> Rows:
     """Each item as one array, for `np.array` of tuples, lists, or arrays of mixed dtypes."""
 

@@ -114,6 +114,24 @@ def guarded(body: Callable[[], Any]) -> tuple[bool, Any]:
     return True, value
 
 
+def doubt(error: BaseException) -> bool:
+    """Whether the user's own `raise` made it. Another error may come only of a trace's being too general."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    is_meant = last is not None and last.tb_frame.f_code.co_code[last.tb_lasti] in _RAISES
+    by_user = last is not None and is_meant and places.is_user_code(last.tb_frame.f_code)
+    is_pythons = (is_meant and isinstance(error, (LookupError, ArithmeticError))) or _is_about_none(error)
+    if current().is_general and not (by_user or is_pythons):
+        crops.need_padding(DATA, f"It may raise {type(error).__name__}.")
+    return by_user
+
+
+def _is_about_none(error: BaseException) -> bool:
+    """What may be `None` is traced as `None` too, also behind a test that rules that out."""
+    return any(type(each) is str and "'NoneType'" in each for each in error.args)
+
+
 def _fail_with(error: Exception) -> None:
     trace, stack = current(), places.stack(error.__traceback__)
     if isinstance(error, RecursionError):
@@ -121,14 +139,7 @@ def _fail_with(error: Exception) -> None:
             "The calls nest too deeply to trace.", "Write the recursion as a loop.", stack[-1] if stack else None
         )
     failures.refuse_if_caught(type(error), trace.control_since, stack[-1] if stack else None)
-    last = error.__traceback__
-    while last and last.tb_next:
-        last = last.tb_next
-    by_user = bool(
-        last and places.is_user_code(last.tb_frame.f_code) and last.tb_frame.f_code.co_code[last.tb_lasti] in _RAISES
-    )
-    if not by_user and trace.has_cropped and trace.decisions.any_size:
-        crops.need_padding(DATA, f"It may raise {type(error).__name__}.")  # Perhaps only for want of a bound.
+    by_user = doubt(error)
     if not (by_user or trace.checks or len(trace.blocks) == 1):
         return
     exporter = Exporter(pads=True)

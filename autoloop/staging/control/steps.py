@@ -11,12 +11,15 @@ import jax
 import numpy as np
 
 from autoloop.staging.containers import lists, stand_ins
+from autoloop.staging.containers.handles import Row
+from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.control import branches
 from autoloop.staging.state import hidden_state, objects
 from autoloop.staging.templates import key_order
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.rows import has_rows, length_of
 from autoloop.tracing import places
+from autoloop.tracing.context import current
 from autoloop.tracing.signals import need_constant, refuse
 from autoloop.values import integers, subscripts
 from autoloop.values.array import Array, adopt
@@ -154,6 +157,8 @@ def source_of(iterable: Any) -> Source:
         return Steps(lambda: value.shape[0], lambda k: subscripts.get(value, k))
     if type(value) in (list, collections.deque) or isinstance(value, tuple):
         return _sequence_steps(value)
+    if isinstance(value, (Row, Spelled)):
+        return Steps(lambda: value.length, value.item)
     if isinstance(value, Choice):
         return _choice_steps(value)
     if isinstance(value, Lazy) and value.native is None:
@@ -181,7 +186,9 @@ def _sequence_steps(sequence: Any) -> Steps:
 
 
 def _choice_steps(value: Choice) -> Steps:
-    if not all(isinstance(each, (list, tuple, Array, range, Range)) or each is None for each in value.alternatives):
+    if not all(
+        isinstance(each, (list, tuple, Array, range, Range, Row)) or each is None for each in value.alternatives
+    ):
         value.constant("to choose what a loop runs over")
     rules = Traced.rules
     growable = [each for each in value.alternatives if isinstance(each, list)]
@@ -200,6 +207,8 @@ def _other_source(value: Any) -> Source:
         require_all_keys(value)
     if issubclass(cls, (dict, set, frozenset, str, bytes, *objects.DICT_VIEWS)):
         entries = list(value)
+        if isinstance(value, (set, frozenset)):
+            note_hashing(entries)
         watched = objects.split(value) is not None
 
         def length() -> int:
@@ -216,6 +225,15 @@ def _other_source(value: Any) -> Source:
     if hidden_state.has_hidden_state(value):
         hidden_state.touch(value)
     return iter(value)
+
+
+def note_hashing(values: Sequence[Any]) -> None:
+    if not all(map(_hashes_alike, values)):
+        current().process_bound = "it depends on a hash or on the order of a set, which differ between processes"
+
+
+def _hashes_alike(value: Any) -> bool:
+    return all(map(_hashes_alike, value)) if type(value) is tuple else type(value) in (bool, int)
 
 
 def _user_items(iterator: Any) -> Iterator[Any]:

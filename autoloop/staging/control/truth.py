@@ -8,6 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from autoloop.staging.containers.handles import Member, Row
+from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.control import branches
 from autoloop.staging.state import objects
 from autoloop.staging.templates.choice import Choice
@@ -35,18 +37,21 @@ def truth(value: Any) -> Bool:
     if isinstance(value, Choice):
         simple = not any(isinstance(each, Array) or _own_test(each) for each in value.alternatives)
         return branches.for_each(value, truth, pure=simple)
-    if isinstance(value, Traced):
+    if isinstance(value, (Row, Spelled)):
+        return integers.less(0, value.length)
+    if isinstance(value, Traced) and not isinstance(value, Member):
         return bool(value)
     if isinstance(value, (list, collections.deque)) and has_rows(value):
         return integers.less(0, length_of(value))
     if isinstance(value, dict):
         return truth(Traced.rules.call(len, value))
-    test = _own_test(value)
-    return truth(Traced.rules.call(test, value)) if test else bool(value)
+    if test := _own_test(value):
+        return truth(Traced.rules.call(test, value))
+    return isinstance(value, Member) or bool(value)
 
 
 def _own_test(value: Any) -> Any:
-    cls = type(value)
+    cls = value.python_type if isinstance(value, Member) else type(value)
     return objects.keeps_state_in_attributes(cls) and (getattr(cls, "__bool__", None) or getattr(cls, "__len__", None))
 
 

@@ -307,7 +307,9 @@ def split(value: Any) -> tuple[Shape, list[Any]] | None:
         return Shape(cls, (), options), [value.pyfunc]
     if cls is slice:
         return Shape(cls, ()), [value.start, value.stop, value.step]
-    return (Shape(cls, ()), list(value.parts())) if hasattr(cls, "from_parts") else None
+    if not hasattr(cls, "from_parts"):
+        return None
+    return Shape(cls, (), value.family() if hasattr(cls, "family") else None), list(value.parts())
 
 
 def _is_bare_tuple(value: tuple[Any, ...]) -> bool:

@@ -16,6 +16,7 @@ from autoloop.values import crops, integers
 from autoloop.values.integers import Int
 from autoloop.values.traced import origins_of
 
+TOO_LONG = f"A list built in this loop needs more than {limits.LIST_BYTES >> 30} GiB.", "Keep fewer items."
 _FIRST_CAPACITY = 1024
 _RESERVED_BYTES = 2**24
 """A list that may need more than this grows as it goes, or else starts small, if the call can start over."""
@@ -31,7 +32,7 @@ def room_for(
     proven = math.inf if trips is None else base + max(integers.upper(trips), 0) * growth
     if proven * item_bytes <= (_RESERVED_BYTES if trace.direct else limits.LIST_BYTES):
         return int(proven), None
-    if crops.are_possible():
+    if crops.are_possible() and not limits.LIST_BYTES < item_bytes < OPEN:
         return OPEN, None
     if not trace.direct:
         raise NeedsConstant(
@@ -43,5 +44,5 @@ def room_for(
     first = max(min(_FIRST_CAPACITY, _RESERVED_BYTES // item_bytes), 4 * growth)
     guess = base + max(trace.decisions.capacities.get(loop, first), growth)
     if min(guess, proven) * item_bytes > limits.LIST_BYTES:
-        refuse(f"A list built in this loop needs more than {limits.LIST_BYTES >> 30} GiB.", "Keep fewer items.")
+        refuse(*TOO_LONG)
     return (guess, loop) if guess < proven else (int(proven), None)

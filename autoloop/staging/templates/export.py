@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import types
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from itertools import islice
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from autoloop.ir.cropping import is_open
 from autoloop.operators import NO_VALUE
 from autoloop.staging.state import objects
+from autoloop.staging.state.stores import Store, need_items
 from autoloop.staging.templates import key_order, numbers, variants
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.leaves import avals_of
@@ -29,6 +31,9 @@ from autoloop.values.mixed import Mixed
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind, Traced
+
+given: ContextVar[Sequence[Any]] = ContextVar("autoloop_originals", default=())
+"""The caller's own objects, for the text that is made from packed containers while a call lasts."""
 
 
 class Run:
@@ -102,6 +107,8 @@ class Exporter:
         if isinstance(value, Text):
             render, positions = value.render, list(map(self.output, value.values))
             return lambda run: render([np.asarray(run.values[at]) for at in positions])
+        if isinstance(value, Store):
+            return self.store(value)
         if type(value) is list:
             return self.listing(value, key)
         parts = None if isinstance(value, (types.FunctionType, types.MethodType)) else objects.split_traced(value)
@@ -132,6 +139,13 @@ class Exporter:
         keys = self.keys(tuple(mapping))
         positions = [self.output(raws.lift(time.raw)) for time in key_order.times_of(mapping) or ()]
         return lambda run: _by_time(keys(run), [run.values[at] for at in positions]) if positions else keys(run)
+
+    def store(self, value: Store) -> Plan:
+        if value.can_change:
+            need_items("in text or in an exception")
+        position = value.position
+        self.output(np.int8(0))  # So that it is not taken for known.
+        return lambda run: given.get()[position]
 
     def opaque(self, value: Any) -> Plan:
         return lambda run: value

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from autoloop.ir.cropping import OPEN
-from autoloop.staging.templates.variants import Number, Template, Tensor, constants_in, origins_in
+from autoloop.staging.state.stores import Store
+from autoloop.staging.templates.variants import Number, Record, Template, Tensor, constants_in, origins_in
 from autoloop.tracing.origins import Origins
 from autoloop.tracing.signals import need_constant
-from autoloop.values import crops, integers, views
+from autoloop.values import crops, integers, operands, views
 from autoloop.values import raw as raws
 from autoloop.values.integers import Int
 from autoloop.values.raw import Raw
@@ -90,6 +91,9 @@ class Rows(Traced):
     def load_as_array(self, dtype: Any) -> Padded:
         rows = self.tight()
         only = self.item[0] if len(self.item) == 1 else None
+        if isinstance(only, Record) and (store := _store_of(only)) is not None:
+            places = self.with_columns(only.fields[1], self.columns)
+            return operands.load(store.stacked(operands.as_array([places])), dtype)
         inner = [crops.named(name) for name in only.lengths] if isinstance(only, Tensor) else []
         is_whole = isinstance(only, Tensor) and all(n is not None for n, w in zip(inner, only.windowed) if w)
         if not (is_whole or (isinstance(only, Number) and (dtype is None or len(self.columns) <= 2))):
@@ -102,6 +106,13 @@ class Rows(Traced):
         view = View((rows.start, *(0 for _ in rest)), (Axis(0, 1, rows.length, bound), *rest))
         contents = views.read(column, view)
         return contents if dtype is None else contents._replace(data=raws.cast(contents.data, dtype))
+
+
+def _store_of(item: Record) -> Store | None:
+    """If the items are handles, all into one store."""
+    first = item.fields[0] if hasattr(item.shape.cls, "from_parts") else ()
+    store = first[0].same.value if len(first) == 1 and first[0].same else None
+    return store if isinstance(store, Store) else None
 
 
 def room_for_window(length: Int, bound: int) -> int:

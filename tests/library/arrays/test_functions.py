@@ -232,7 +232,6 @@ def test_as_numpy_does(subject):
         ("x.view('i1')", "view"),
         ("np.linspace(x, y, 3, axis=1)", "numpy.linspace"),
         ("np.nanmedian(x, out=np.zeros(()))", "numpy.nanmedian"),
-        ("np.linalg.qr(Q[:i, :i])", "qr"),
         ("x.tobytes()", "tobytes"),
         ("x.astype(str)", "dtype"),
         ("x.astype(object)", "dtype"),

@@ -19,13 +19,13 @@ _LIBM = _SHARED | {"exp", "atan2", "cbrt", "erf", "erfc", "lgamma", "nextafter"}
 _NUMPY = _SHARED | {"sqrt", "sign"}
 
 
+@machine.provides
 def function(name: str, dtype: np.dtype) -> Function | None:
     """The function that a lax primitive of this name means for this dtype, if there is one.
 
-    What it calls is linked into this process by the first request, so its text is of no use to another.
+    What it calls is linked into this process by the first request.
     """
-    with machine.lock:
-        return _function(name, np.dtype(dtype).name)
+    return _function(name, np.dtype(dtype).name)
 
 
 @functools.cache

@@ -27,15 +27,20 @@ class _Ufunc(ctypes.Structure):
     )
 
 
-def inner_loop(ufunc: np.ufunc, types: str) -> tuple[str, str]:
-    """The symbol of the ufunc's C loop for one of its `types`, and the last argument that it takes."""
+@machine.provides
+def inner_loop(ufunc: np.ufunc, types: str) -> tuple[str, str, list[str]]:
+    """The symbol of the ufunc's C loop for one of its `types`, the last argument that it takes, and declarations."""
     fields = _Ufunc.from_address(id(ufunc) + object.__basicsize__)
     index = ufunc.types.index(types)
     if (fields.counts[2], fields.ntypes) != (ufunc.nargs, ufunc.ntypes) or not fields.functions[index]:
         raise RuntimeError(f"Cannot find the C loop of np.{ufunc.__name__} in NumPy {np.__version__}.")
-    name = f"autoloop.numpy.{ufunc.__name__}.{id(ufunc)}.{index}.loop"
-    machine.provide(name, fields.functions[index])
-    return f"@{name}", f"ptr inttoptr (i64 {(fields.data[index] if fields.data else None) or 0} to ptr)"
+    name = f"autoloop.{getattr(ufunc, '__module__', None) or id(ufunc)}.{ufunc.__name__}.{index}"
+    machine.provide(f"{name}.loop", fields.functions[index])
+    declarations = [f"declare void @{name}.loop(ptr, ptr, ptr, ptr) nounwind willreturn"]
+    if not (fields.data and fields.data[index]):
+        return f"@{name}.loop", "ptr null", declarations
+    machine.provide(f"{name}.data", fields.data[index])
+    return f"@{name}.loop", f"ptr @{name}.data", [*declarations, f"declare void @{name}.data()"]
 
 
 def capsule_address(capsule: object) -> int:
@@ -48,7 +53,8 @@ def capsule_address(capsule: object) -> int:
 def from_numpy(ufunc: np.ufunc, kind: str) -> Function:
     """The ufunc's inner loop for complex numbers with parts of this kind, run on one element."""
     code, pair, count = "F" if kind == "float" else "D", f"{{{kind}, {kind}}}", ufunc.nargs
-    name, (loop, data) = f"autoloop.numpy.{ufunc.__name__}.{code}", inner_loop(ufunc, f"{code * ufunc.nin}->{code}")
+    name = f"autoloop.numpy.{ufunc.__name__}.{code}"
+    loop, data, declarations = inner_loop(ufunc, f"{code * ufunc.nin}->{code}")
     lines = [
         f"define internal {pair} @{name}({', '.join(f'{pair} %x{i}' for i in range(ufunc.nin))}) noinline {PURE} {{",
         f"%pointers = alloca ptr, i32 {count}",
@@ -63,8 +69,7 @@ def from_numpy(ufunc: np.ufunc, kind: str) -> Function:
     lines += [f"store {pair} %x{i}, ptr %cell{i}" for i in range(ufunc.nin)]
     lines += [f"call void {loop}(ptr %pointers, ptr %length, ptr %steps, {data})"]
     lines += [f"%result = load {pair}, ptr %cell{ufunc.nin}", f"ret {pair} %result"]
-    declaration = f"declare void {loop}(ptr, ptr, ptr, ptr) nounwind willreturn"
-    return Function(f"@{name}", (declaration, "\n  ".join(lines) + "\n}"), False)
+    return Function(f"@{name}", (*declarations, "\n  ".join(lines) + "\n}"), False)
 
 
 def _special(name: str, x: Value, singular: Value, at_singular: Value) -> Value:

@@ -62,7 +62,7 @@ def compiled(name: str, kind: str, arity: int, formula: Callable[..., Value]) ->
         texts.append(body.text(f"{header} noinline nounwind", str(result)))
         declarations[lanes] = f"declare {header} {PURE}"
         needs |= body.needs
-    code = machine.Code("\n".join([*sorted(needs), *texts]), speed=1)
+    code = machine.Code("\n".join([*sorted(needs), *texts]), speed=1, is_shared=True)
     _compiled.append(code)
     for lanes in declarations:
         machine.provide(f"{stem}.{lanes}", code.address(f"{stem}.{lanes}"))

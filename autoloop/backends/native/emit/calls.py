@@ -19,6 +19,7 @@ from autoloop.ir.cropping import OPEN, is_open
 from autoloop.ir.writer import perform
 
 CALL_COST = 20_000
+_waiting = threading.local()  # The results of a library call, between its two halves.
 
 
 def on_views(e: Emitter, views: Sequence[View], function: Callable[..., None]) -> None:
@@ -27,10 +28,10 @@ def on_views(e: Emitter, views: Sequence[View], function: Callable[..., None]) -
     types = [Value(view.shape, view.dtype) for view in views]
     are_fixed = [view.is_fixed for view in views]
     lengths = [length for view in views if not view.is_fixed for length in e.moves.lengths(view)]
-    table_type = ctypes.c_int64 * (len(views) + len(lengths))
+    count = len(views) + len(lengths)
 
     def callback(table: int) -> None:
-        numbers = iter(table_type.from_address(table)[:])
+        numbers = iter((ctypes.c_int64 * count).from_address(table)[:])
         addresses = list(itertools.islice(numbers, len(types)))
         values = (
             value if is_fixed else Value(itertools.islice(numbers, value.ndim), value.dtype)
@@ -68,11 +69,11 @@ def library_call(e: Emitter, op: Op, function: Callable[..., Sequence[Any]]) -> 
     """Outputs without a bound take two calls: one for their lengths, and one to fill them."""
     if not any(is_open(value.shape) for value in op.outputs) and all(e.cell(value).is_fixed for value in op.inputs):
         return call(e, op, function)
-    waiting, bounds = threading.local(), [value.shape for value in op.outputs]
+    bounds = [value.shape for value in op.outputs]
 
     def compute(found: np.ndarray, *arrays: np.ndarray) -> None:
-        waiting.results = function(*arrays)
-        pairs = (zip(np.shape(result), shape) for result, shape in zip(waiting.results, bounds))
+        results = _waiting.results = function(*arrays)
+        pairs = (zip(np.shape(result), shape) for result, shape in zip(results, bounds))
         lengths = [length for each in pairs for length, bound in each if bound >= OPEN]
         found[...] = 0
         found[: len(lengths)] = lengths
@@ -84,7 +85,7 @@ def library_call(e: Emitter, op: Op, function: Callable[..., Sequence[Any]]) -> 
         e.memory.allocate(value.shape, value.dtype, [next(lengths) if size >= OPEN else size for size in value.shape])
         for value in op.outputs
     ]
-    on_views(e, outputs, lambda *arrays: _fill(arrays, vars(waiting).pop("results")))
+    on_views(e, outputs, lambda *arrays: _fill(arrays, vars(_waiting).pop("results")))
     return outputs
 
 

@@ -73,7 +73,7 @@ def extend(e: Emitter, op: Op) -> Sequence[Cell]:
     lengths = replaced(e.moves.lengths(cell), 0, _length(e, op.numbers[0], shape[0]))
     if isinstance(cell, View) and e.memory.may_resize(cell) and e.may_update(op.array, op.output):
         e.memory.evict(cell.buffer, e.survivors())
-        e.memory.heap.reserve(cell.buffer, lengths, cell.dtype.itemsize, keeps=True)
+        e.memory.heap.reserve(cell.buffer, lengths, cell.dtype.itemsize, grows=op)
         return [e.memory.laid_out(cell.buffer, shape, cell.dtype, lengths)]
     longer = e.memory.allocate(shape, cell.dtype, lengths, on_heap=True)
     kept = replaced(lengths, 0, e.text.least(lengths[0], e.moves.lengths(cell)[0]))

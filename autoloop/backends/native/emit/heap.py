@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from autoloop.backends.native.emit.cells import Buffer
 from autoloop.backends.native.emit.text import Int, Text
 from autoloop.backends.native.runtime import Status
+from autoloop.ir import Op
+from autoloop.ir.cropping import MOST_GROWN_BYTES
 
 _STATE = "{ptr, i64}"  # The memory, and its size.
 
@@ -12,6 +14,7 @@ _STATE = "{ptr, i64}"  # The memory, and its size.
 class Heap:
     def __init__(self, text: Text) -> None:
         self.text = text
+        self.growing: list[Op] = []
 
     def adopt(self, buffer: Buffer) -> None:
         """The kernel defines the buffer's name as the number of the callback that allocates it, or as -1."""
@@ -30,20 +33,25 @@ class Heap:
         if buffer.state and buffer.owner is self.text.current:
             buffer.pointer = self.text.get(self._field(buffer, 0), "ptr")
 
-    def reserve(self, buffer: Buffer, lengths: Sequence[Int], itemsize: int, *, keeps: bool = False) -> None:
-        """Also an empty axis gets one item, so that a clamped index is always safe. `keeps` the contents."""
+    def reserve(self, buffer: Buffer, lengths: Sequence[Int], itemsize: int, *, grows: Op | None = None) -> None:
+        """Also an empty axis gets one item, so that a clamped index is always safe. If an operation `grows` the
+        buffer, it keeps its contents.
+        """
         text = self.text
         wanted = text.exact_product([itemsize, *(text.greatest(length, 1) for length in lengths)])
         size = text.get(self._field(buffer, 1), "i64")
         with text.when(text.compare("ugt", wanted, size), rarely=True):
+            if grows:
+                text.leave_when(text.compare("ugt", wanted, MOST_GROWN_BYTES), Status.TOO_LONG + len(self.growing))
+                self.growing.append(grows)
             enough = text.intrinsic("umax", "i64", wanted, text.mul(size, 2))
             old = text.get(self._field(buffer, 0), "ptr")
-            arguments = f"ptr %context, i64 {buffer.name}, ptr {old}, i64 {enough}, i1 {int(keeps)}"
+            arguments = f"ptr %context, i64 {buffer.name}, ptr {old}, i64 {enough}, i1 {int(bool(grows))}"
             memory = text.value("ptr", f"call ptr @autoloop.renew({arguments})")
             text.set(self._field(buffer, 0), "ptr", memory)
             text.leave_when(text.compare("eq", memory, "null", "ptr"), Status.NO_MEMORY)
             text.set(self._field(buffer, 1), "i64", enough)
-        buffer.has_moved |= keeps
+        buffer.has_moved |= bool(grows)
         self.reload(buffer)
 
     def swap(self, one: Buffer, other: Buffer) -> None:

@@ -19,8 +19,8 @@ ITEM_COST = 100
 def call_loop(e: Emitter, ufunc: np.ufunc, views: Sequence[View], sizes: Sequence[Int], steps: Sequence[Int]) -> None:
     """`sizes` and `steps` are as NumPy's C API has them: the outer loop's, then those of the core axes."""
     text, codes = e.text, "".join(view.dtype.char for view in views)
-    symbol, data = inner_loop(ufunc, f"{codes[: ufunc.nin]}->{codes[ufunc.nin :]}")
-    text.definitions[f"declare void {symbol}(ptr, ptr, ptr, ptr) nounwind willreturn"] = None
+    symbol, data, declarations = inner_loop(ufunc, f"{codes[: ufunc.nin]}->{codes[ufunc.nin :]}")
+    text.definitions.update(dict.fromkeys(declarations))
     pointers = text.array("ptr", list(map(e.elements.address, views)))
     text.do(
         f"call void {symbol}(ptr {pointers}, ptr {text.array('i64', sizes)}, ptr {text.array('i64', steps)}, {data})"

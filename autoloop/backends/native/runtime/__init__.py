@@ -30,6 +30,7 @@ class Status(enum.IntEnum):
     LOG_FULL = 2
     EXCEPTION = 3
     NO_MEMORY = 4
+    TOO_LONG = 5  # And upwards: one for each place where a list grows.
 
 
 def load(name: str, imports: dict[str, ctypes.CDLL], exports: list[str], **constants: object) -> machine.Code:
@@ -40,7 +41,7 @@ def load(name: str, imports: dict[str, ctypes.CDLL], exports: list[str], **const
     for symbols, library in imports.items():
         for symbol in symbols.split():
             machine.provide(symbol, ctypes.cast(library[symbol], ctypes.c_void_p).value or 0)
-    code = machine.Code(text, speed=1)
+    code = machine.Code(text, speed=1, is_shared=True)
     for symbol in exports:
         machine.provide(symbol, code.address(symbol))
     # Threads may still be in it while the interpreter shuts down.
@@ -48,19 +49,20 @@ def load(name: str, imports: dict[str, ctypes.CDLL], exports: list[str], **const
     return code
 
 
+@machine.provides
 @functools.cache
 def _calls() -> machine.Code:
     python = (
         "PyList_Size PyList_GetItem PyFloat_AsDouble PyLong_AsLongLong PyEval_SaveThread PyEval_RestoreThread "
         "PyGILState_Ensure PyGILState_Release PyErr_CheckSignals PyObject_CallFunction Py_DecRef"
     )
+    machine.provide("autoloop.float", id(float))
+    machine.provide("autoloop.int", id(int))
     return load(
         "calls.ll",
         {python: ctypes.pythonapi, "clock malloc realloc free": machine.c_library()},
         ["autoloop.poll", "autoloop.call", "autoloop.renew", "autoloop.release", "autoloop.note", "autoloop.undo"],
         HEADER=object.__basicsize__,
-        FLOAT=id(float),
-        INT=id(int),
         PATIENCE=50 if sys.platform == "win32" else 50_000,  # 50 ms in the units of `clock`.
     )
 
@@ -82,6 +84,7 @@ def thread_count() -> int:
     return min(count, MAX_CHUNKS)
 
 
+@machine.provides
 @functools.cache
 def link_threads() -> None:
     """The workers themselves start when a loop first needs them, so also in a forked process."""

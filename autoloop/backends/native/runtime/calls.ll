@@ -1,5 +1,5 @@
 ; Between Python and a kernel. A kernel gives a status: 0 done, 1 an exit, 2 its log is full, 3 an exception is set,
-; 4 out of memory.
+; 4 out of memory, and more if a list is too long.
 
 ; One call: the status that stops it, the clock when signals were last handled, and the list of its callbacks.
 ; The list is null where Python is not the caller.
@@ -8,6 +8,10 @@
 %Note = type { ptr, i64, [16 x i8] }
 
 @one_size = private constant [2 x i8] c"n\00"
+
+; The two types, by name, so that the same object code serves every process.
+@autoloop.float = external global i8
+@autoloop.int = external global i8
 
 declare i64 @PyList_Size(ptr)
 declare ptr @PyList_GetItem(ptr, i64)
@@ -46,7 +50,13 @@ look:
   %fields = getelementptr i8, ptr %object, i64 $HEADER
   %type.at = getelementptr ptr, ptr %fields, i64 -1
   %type = load i64, ptr %type.at
-  switch i64 %type, label %unpack [i64 $FLOAT, label %float  i64 $INT, label %int]
+  %float.type = ptrtoint ptr @autoloop.float to i64
+  %int.type = ptrtoint ptr @autoloop.int to i64
+  %is_float = icmp eq i64 %type, %float.type
+  %is_int = icmp eq i64 %type, %int.type
+  %number.kind = select i1 %is_int, i32 2, i32 0
+  %kind = select i1 %is_float, i32 1, i32 %number.kind
+  switch i32 %kind, label %unpack [i32 1, label %float  i32 2, label %int]
 float:
   %real = call double @PyFloat_AsDouble(ptr %object)
   store double %real, ptr %number

@@ -1,0 +1,113 @@
+"""Text that a call is given as data: a stretch of an array of codes, or one character."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autoloop.staging.state.stores import Store, need_items
+from autoloop.tracing.origins import DATA, Origins
+from autoloop.values import integers
+from autoloop.values import raw as raws
+from autoloop.values.integers import Int
+from autoloop.values.raw import Raw
+from autoloop.values.scalar import Scalar
+from autoloop.values.traced import Subscriptable
+from autoloop.values.windows import Padded
+
+LAST_CODE = 0x10FFFF
+LAST_ASCII = 127
+
+
+class Letters(Store):
+    can_change = False
+
+    def __init__(self, position: int, python_type: type, codes: Raw, length: Int) -> None:
+        super().__init__(position)
+        self.python_type, self.codes, self.length = python_type, codes, length
+        self.last_code = LAST_CODE if codes.dtype != np.uint8 else LAST_ASCII if python_type is str else 255
+
+
+class Spelled(Subscriptable):
+    length: Int
+
+    @property
+    def origins(self) -> Origins:
+        return DATA
+
+    def code(self, at: Int) -> Int:
+        raise NotImplementedError
+
+    def item(self, at: Int) -> Any:
+        return Char.from_parts([self.code(at)]) if self.python_type is str else self.code(at)
+
+    def constant(self, use: str, fix: str = "") -> Any:
+        need_items(use)
+
+    def load_as_array(self, dtype: Any) -> Padded:
+        need_items("as an array")
+
+
+class Char(Spelled):
+    python_type, length = str, 1
+
+    def __init__(self, number: Scalar) -> None:
+        self.number = number
+
+    @staticmethod
+    def from_parts(parts: Sequence[Any]) -> Any:
+        return Char(parts[0]) if isinstance(parts[0], Scalar) else chr(parts[0])
+
+    def parts(self) -> tuple[Any, ...]:
+        return (self.number,)
+
+    def code(self, at: Int) -> Int:
+        return self.number
+
+
+class Chars(Spelled):
+    """`case` is `"lower"` or `"upper"` if that method has been applied, which needs ASCII."""
+
+    def __init__(self, store: Letters, start: Int, step: Int, length: Int, case: str = "") -> None:
+        self.store, self.start, self.step, self.length, self.case = store, start, step, length, case
+        self.python_type = store.python_type
+
+    @staticmethod
+    def of(text: str | bytes) -> Chars:
+        codes = np.array([*(text if isinstance(text, bytes) else map(ord, text)), 0], np.uint32)
+        return Chars(Letters(-1, type(text), codes, len(text)), 0, 1, len(text))
+
+    @staticmethod
+    def from_parts(parts: Sequence[Any]) -> Any:
+        store, start, step, length, case = parts
+        if isinstance(store, Store):
+            return Chars(*parts)
+        text = store[start : end if (end := start + step * length) >= 0 else None : step] if length else store[:0]
+        return getattr(text, case)() if case else text
+
+    def parts(self) -> tuple[Any, ...]:
+        return self.store, self.start, self.step, self.length, self.case
+
+    def family(self) -> Hashable:
+        return self.store.position, self.case
+
+    def code(self, at: Int) -> Int:
+        at, codes = integers.add(self.start, integers.mul(at, self.step)), self.store.codes
+        if isinstance(at, int) and raws.is_known(codes):
+            return int(codes[at])
+        code = raws.cast(raws.take_row(raws.lift(codes), integers.raw(at)), raws.index_dtype())
+        return in_case(integers.bounded(code, 0, self.store.last_code, DATA), self.case)
+
+    def sliced(self, first: Int, step: Int, length: Int) -> Chars:
+        start = integers.add(self.start, integers.mul(first, self.step))
+        return Chars(self.store, start, integers.mul(step, self.step), length, self.case)
+
+
+def in_case(code: Int, case: str) -> Int:
+    if not case:
+        return code
+    first, shift = (ord("A"), 32) if case == "lower" else (ord("a"), -32)
+    changes = integers.both(integers.less(first - 1, code), integers.less(code, first + 26))
+    return integers.within(integers.select(changes, integers.add(code, shift), code), 0, 255)
