@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autoloop import autojit, verify
+from autoloop import autojit, explain, verify
 
 
 @autojit
@@ -21,6 +21,7 @@ def swing(angle, steps, dt=1e-3):
 def main():
     report = verify(swing, 0.2, 1_000_000)
     print(report)
+    print("The loop:", explain(swing, 0.2, 1_000_000).verdicts[0])
     assert report
 
 

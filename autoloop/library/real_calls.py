@@ -26,6 +26,8 @@ from autoloop.values import raw as raws
 from autoloop.values.raw import Raw
 from autoloop.values.windows import Padded, Span
 
+_latest = threading.local()  # What a library raised in the run that has just failed.
+
 
 def are_possible() -> bool:
     trace = current()
@@ -79,7 +81,7 @@ def call(name: str, real: Function, portable: Function, operands: Sequence[Raw],
 
 def on_windows(real: Function, operands: Sequence[Raw], types: Sequence[Aval], origins: Origins) -> list[Padded]:
     """The arrays that `real` gives for cropped operands. It decides their lengths where `types` have no bound."""
-    latest, site, trace = threading.local(), places.stack(), current()
+    site, trace = places.stack(), current()
     varying = [(k, axis) for k, (shape, _) in enumerate(types) for axis, size in enumerate(shape) if size >= OPEN]
     blanks = [np.zeros([0 if size >= OPEN else size for size in shape], dtype) for shape, dtype in types]
 
@@ -92,7 +94,7 @@ def on_windows(real: Function, operands: Sequence[Raw], types: Sequence[Aval], o
                     raise WrongGuess(site)
                 results, failed = found, False
         except Exception as error:
-            latest.error = error
+            _latest.error = error
         return [*results, *(results[k].shape[axis] for k, axis in varying), failed]
 
     if guesses.is_disproved(site):
@@ -102,7 +104,7 @@ def on_windows(real: Function, operands: Sequence[Raw], types: Sequence[Aval], o
     is_wanted = np.True_ if trace.decisions.hopeful else failures.unfailed()
     *outputs, failed = native_call(run, avals, is_wanted, *map(raws.lift, operands))
     # Without checks too, since the results would be empty.
-    (failures.check_rarely if trace.checks else failures.record)(failed, lambda: vars(latest).pop("error"))
+    (failures.check_rarely if trace.checks else failures.record)(failed, lambda: vars(_latest).pop("error"))
     lengths = (integers.bounded(length, 0, OPEN, origins) for length in outputs[len(types) :])
     return [
         Padded(data, tuple(Span(0, next(lengths) if size >= OPEN else size, size) for size in data.shape))

@@ -16,7 +16,7 @@ from autoloop.jit.running import Runner
 from autoloop.tracing.context import Trace
 from tests.backends.native import running
 from tests.backends.native.guards import guarded
-from tests.generated import histories, scalars, sizes, structures
+from tests.generated import containers, histories, scalars, sizes, structures
 from tests.generated.judging import Verdict, judge
 from tests.generated.programs import write
 from tests.oracle import for_any_size
@@ -27,13 +27,16 @@ GRAMMARS = {
     "sizes": sizes.GRAMMAR,
     "histories": histories.GRAMMAR,
 }
-KINDS = ("python", *GRAMMARS, "arrays", "nests")
+OF_NATIVE_CODE = {"containers": containers.GRAMMAR}  # XLA takes a container item by item, which is slow.
+KINDS = ("python", *GRAMMARS, *OF_NATIVE_CODE, "arrays", "nests")
 ROUTES = ("native", "open", "ffi", "xla")
 
 
 def program_of(kind, seed):
     """The kind "python" takes the grammars in turn. None for the kinds that are written in the IR."""
-    grammar = list(GRAMMARS.values())[seed % len(GRAMMARS)] if kind == "python" else GRAMMARS.get(kind)
+    grammar = (
+        list(GRAMMARS.values())[seed % len(GRAMMARS)] if kind == "python" else (GRAMMARS | OF_NATIVE_CODE).get(kind)
+    )
     return grammar and write(random.Random(seed), grammar)
 
 

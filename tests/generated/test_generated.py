@@ -19,6 +19,12 @@ def test_a_compiled_program_agrees_or_is_refused(route, number):
     assert not verdict.is_fault, verdict.detail
 
 
+@pytest.mark.parametrize("number", range(12))
+def test_a_program_on_large_containers_agrees_or_is_refused(number):
+    verdict = verdict_on("containers", "native", number)
+    assert not verdict.is_fault, verdict.detail
+
+
 @seed(0)
 @settings(QUICK, max_examples=50)
 @given(st.builds(write, st.randoms(use_true_random=False), st.sampled_from(list(GRAMMARS.values()))))

@@ -163,19 +163,11 @@ class _Call:
     def __init__(
         self, name: str, function: Any, twin: Callable[..., Any], working: np.dtype, args: Any, kwargs: Any
     ) -> None:
-        self._name, self._function, self._twin, self._working = name, function, twin, working
+        self._name, self._twin, self._working = name, twin, working
         self.operands, self._with_operands = _arrays_in((args, kwargs))
-        self._are_weak = [jax.typeof(operand).weak_type for operand in self.operands]
-        self._types: list[Any] = []
-
-    def real(self, *arrays: np.ndarray) -> list[Any]:
-        operands = [array.item() if is_weak else array[()] for array, is_weak in zip(arrays, self._are_weak)]
-        args, kwargs = self._with_operands(operands)
-        value = self._function(*args, **kwargs)
-        results = list(value[: len(self._types)]) if isinstance(value, tuple) else [value]
-        if self._name == "lstsq" and not results[1].size:
-            results[1] = np.zeros(self._types[1].shape)
-        return results
+        self._shapes: list[tuple[int, ...]] = []
+        are_weak = [jax.typeof(operand).weak_type for operand in self.operands]
+        self.real = functools.partial(_really, name, function, self._with_operands, are_weak, self._shapes)
 
     def portable(self, *arrays: Raw) -> list[Any]:
         """The results, and last whether the real function would raise `LinAlgError`."""
@@ -183,7 +175,7 @@ class _Call:
         args = args if name in _KEEP_INTEGERS else _widened(args, self._working)
         results, self.with_results = _arrays_in(self._twin(*args, **kwargs))
         results = [raws.cast(each, declared.result_dtype(name, self._working, each.dtype)) for each in results]
-        self._types = list(map(jax.typeof, results))
+        self._shapes[:] = [each.shape for each in results]
         if name in _ITERATIVE:
             return [*results, jnp.isnan(args[0]).any() if args else np.False_]
         if name not in _FAILURES:
@@ -196,6 +188,18 @@ class _Call:
             failures.check(failed, origins, np.linalg.LinAlgError, _FAILURES[self._name])
         elif self._name in _ITERATIVE:
             failures.check_rarely(failed, lambda: np.linalg.LinAlgError("SVD did not converge"))
+
+
+def _really(
+    name: str, function: Any, with_operands: Any, are_weak: list[bool], shapes: list[Any], *arrays: np.ndarray
+) -> list[Any]:
+    """It outlives the trace, so it holds nothing traced."""
+    args, kwargs = with_operands([array.item() if is_weak else array[()] for array, is_weak in zip(arrays, are_weak)])
+    value = function(*args, **kwargs)
+    results = list(value[: len(shapes)]) if isinstance(value, tuple) else [value]
+    if name == "lstsq" and not results[1].size:
+        results[1] = np.zeros(shapes[1])
+    return results
 
 
 def _arrays_in(tree: Any) -> tuple[list[Any], Callable[[Sequence[Any]], Any]]:
