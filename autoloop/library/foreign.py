@@ -17,11 +17,12 @@ from autoloop.library import known
 from autoloop.library.arrays import borrowed, creation, reductions, ufuncs
 from autoloop.library.numbers import by_type
 from autoloop.library.purity import READ_SETTINGS, check_repeatable, without_drawing
-from autoloop.library.python import attributes, containers, packed, text
+from autoloop.library.python import attributes, containers, packed, strings, text
 from autoloop.library.table import Rule, call, lacking, name_of, rule_for
 from autoloop.source import is_user_code
 from autoloop.staging.containers import lists
 from autoloop.staging.containers.handles import Handle
+from autoloop.staging.containers.letters import Chars, Spelled
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Lazy, note_hashing, require_all_keys
 from autoloop.staging.state import hidden_state, objects
@@ -44,6 +45,8 @@ def call_library(function: Any, package: str, args: Args, kwargs: Kwargs) -> Any
         return call(attributes.get_attr(args[0], name), *args[1:], **kwargs)
     if type(owner) in (*objects.SEQUENCES, *objects.DICTS) or isinstance(owner, objects.Namespace):
         return containers.method(owner, name, *args, **kwargs)
+    if type(owner) in (str, bytes) and name in strings.SEARCHES and args and isinstance(args[0], Spelled):
+        return strings.method(name, Chars.of(owner), *args, **kwargs)
     if isinstance(owner, str) and name in text.TEXT_METHODS:
         return text.method(name, owner, *args, **kwargs)
     if rule := _rule_of_family(function, len(args)):

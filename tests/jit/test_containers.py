@@ -227,6 +227,7 @@ def centres_ragged_arrays(items):
     peaks = np.zeros(len(items))
     for k, signal in enumerate(items):
         signal -= signal.mean()
+        items[k] *= 2
         peaks[k] = signal.max()
     return peaks, items[3] is items[3]
 
@@ -267,7 +268,7 @@ def misses_a_name(held, items):
 def reads_bases(text):
     partner, strong, run, longest, last = {"A": "T", "C": "G", "G": "C", "T": "A"}, 0, 0, 0, ""
     for base in text:
-        strong += base in "GC"
+        strong += (base in "GC") + "ACGT".index(base)
         run = run + 1 if base == last else 1
         longest, last = max(longest, run), base
     return strong, longest, last, "".join([partner[base] for base in text[::-1]]), text[3:9], f"{text[0]}!"

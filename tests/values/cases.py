@@ -102,11 +102,11 @@ def _array_difference(got, wanted):
     return f"{got[wrong][:4]} for {wanted[wrong][:4]} at {np.argwhere(wrong)[:4].tolist()}" if wrong.any() else None
 
 
-def _faults(group, together, compile):
+def faults_in(group, together, compile):
     """Halves the group until the cases that raise stand alone."""
     got = outcome(compile(together([case[1] for case in group])), [case[2]() for case in group])
     if isinstance(got, Exception) and len(group) > 1:
-        return [fault for k in (0, 1) for fault in _faults(group[k::2], together, compile)]
+        return [fault for k in (0, 1) for fault in faults_in(group[k::2], together, compile)]
     gots = [got] if isinstance(got, Exception) else zip(*got)
     found = [(text, difference(each, wanted)) for (text, _, _, wanted), each in zip(group, gots)]
     return [f"{text}  ->  {fault}" for text, fault in found if fault]
@@ -118,7 +118,7 @@ def assert_cases(cases, inputs, compile=autojit):
     returning = [case for case in found if not isinstance(case[3], Exception)]
     groups = [returning[k : k + 40] for k in range(0, len(returning), 40)]
     groups += [[case] for case in found if isinstance(case[3], Exception)]
-    faults = [fault for group in groups for fault in _faults(group, together, compile)]
+    faults = [fault for group in groups for fault in faults_in(group, together, compile)]
     assert not faults, "\n" + "\n".join(faults)
 
 

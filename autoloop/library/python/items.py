@@ -14,7 +14,7 @@ from autoloop.library.arrays import joining
 from autoloop.library.python import comparisons, packed, strings
 from autoloop.library.table import call
 from autoloop.staging.containers import lists, stand_ins
-from autoloop.staging.containers.handles import Handle
+from autoloop.staging.containers.handles import Handle, handle_of
 from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.containers.tables import Table
 from autoloop.staging.control import branches
@@ -212,7 +212,7 @@ def _set_of_list(entries: list[Any], index: Any, item: Any) -> None:
     elif is_number(item) and (table := Table.holding(entries)):
         table.put(table.row_of[id(entries)], index, item)
     else:
-        lists.put(entries, index, item)
+        lists.put(entries, index, handle_of(item) if len(entries) == 1 and has_rows(entries) else item)
 
 
 def _set_of_dict(mapping: dict[Any, Any], key: Any, item: Any) -> None:

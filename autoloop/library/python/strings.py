@@ -224,12 +224,15 @@ def _split(value: Chars, sep: Any = None, /) -> list[Any]:
     return parts
 
 
-_METHODS: dict[str, Callable[..., Any]] = {
+SEARCHES: dict[str, Callable[..., Any]] = {
     "find": _find,
     "index": _index,
     "count": _count,
     "startswith": functools.partial(_has_end, False),
     "endswith": functools.partial(_has_end, True),
+}
+_METHODS: dict[str, Callable[..., Any]] = {
+    **SEARCHES,
     **{name: functools.partial(_all_pass, name) for name in ("isalnum", "isalpha", "isdigit", "isspace")},
     **{name: functools.partial(_is_in_case, name) for name in ("islower", "isupper")},
     **{name: functools.partial(_with_case, name) for name in ("lower", "upper")},

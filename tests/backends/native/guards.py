@@ -12,7 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 from autoloop.backends.native import direct, kernel, machine, runtime, scratch
 from autoloop.backends.native.emit import loops, memory
 
-SLOT, SCRATCH_SLOTS, OPERAND_SLOTS = 1 << 22, 768, 256
+SLOT, SCRATCH_SLOTS, OPERAND_SLOTS = 1 << 22, 768, 1024
 ROOM = SLOT - mmap.PAGESIZE
 
 

@@ -268,3 +268,16 @@ def test_a_loop_of_500_lines(backend):
     function = define(f"def f(x):\n    s = 0.0\n    for i in range(len(x)):\n{body}    return s\n")
     x = np.linspace(0, 1, 50)
     assert autojit(function, backend=backend)(x) == pytest.approx(function(x))
+
+
+def test_a_full_log_undoes_the_writes_that_no_check_follows():
+    def spread(a, counts, at, steps):
+        a[at[0]] += 1
+        a[at[1]] += 1
+        counts += 1
+        for k in range(steps):
+            a[k % len(a)] += counts[0]
+
+    a, counts = np.zeros(100_000), np.zeros(3)
+    autojit(spread)(a, counts, np.array([5, 6]), 20_000)
+    assert counts.tolist() == [1, 1, 1] and a.sum() == 20_002
