@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from jax import lax
 
+from autoloop.tracing import failures
 from autoloop.tracing.origins import Origins
 from autoloop.values import raw as raws
 from autoloop.values.forms import Form, Symbol, assume_not_positive
@@ -77,6 +78,9 @@ def as_index(value: Any) -> Int:
     if value.kind is Kind.PYTHON and value.letter == "i":
         return value
     fits = value.form.upper() <= limits_of(raws.index_dtype())[1]
+    if not fits and value.letter == "u":
+        cause = "An unsigned integer is too large to be an index or a size, as it is after a subtraction wraps around."
+        failures.refuse_when(lax.lt(raw(value), raw(0)), cause, "Convert it with `int` before subtracting.")
     index = Scalar(raw(value), Kind.PYTHON, value.origins, value.form if fits else None)
     index.wrapped = value.wrapped if value.dtype == index.dtype else None
     return index

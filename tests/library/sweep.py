@@ -1,12 +1,13 @@
 """Calls of every numerical function in the library's own table, with each dtype and each keyword, on edge values.
 
-The real function decides which arguments it takes. `python -m tests.library.sweep [text]` compares them all.
+The real function decides which arguments it takes. `python -m tests.library.sweep [pattern]` compares them all.
 """
 
 import functools
 import importlib
 import inspect
 import itertools
+import re
 import sys
 import warnings
 
@@ -17,17 +18,19 @@ from autoloop.library.arrays import array_methods
 from autoloop.tools import support
 from tests.values import cases
 
-MODULES = ("numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks", "scipy.special", "scipy.linalg", "math", "cmath")  # fmt: skip
+MODULES = ("numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks", "scipy.special", "scipy.linalg", "math",
+           "cmath")  # fmt: skip
 DTYPES = ("f8", "i8", "f4", "i1", "u1", "u8", "b1", "c16")
 
 # A capital is an input in each dtype: vectors, a definite and a wide matrix, and a number.
 ARGUMENTS = """
-    V ## R ## P ## S ## V, W ## P, P ## P, V[:4] ## R, R.T ## V, 2 ## R, 1 ## S, T ## S, 2 ## 2, V ## V, n ## V, r ## [V, W]
-    V, W, V ## V, S, T ## m, V ## m, V, W ## V, m, W ## V, n, W ## R, 0, 1 ## V, 2, S ## V, W, 2 ## S, T, 5 ## S, T, S ## 3
-    3, S ## V[:3], W[:3] ## R, (5, 4) ## V, (2, 7) ## V, np.float32 ## "ij,j", P, V[:4] ## (P, False), V[:4] ## V, 1, 2
-    R, n[:4, None] % 5, 1 ## R, n[:4, None] % 5, S, 1 ## np.sum, 0, R ## np.sum, R, 0 ## n, (3, 3) ## (n % 3, n % 2), (3, 3)
-    [m, ~m], [V, W] ## n % 2, [V, W] ## V, [m], [S, T] ## V, W, V, W ## V, S, 2, W ## np.add, (2, 3) ## (P, n[:4] % 4), V[:4]
-    [P, P, P] ## n.astype(np.uint8) ## R[None, :, :4], 2 ## P, 2 ## V, (3,), (0,) ## 1, 2
+    V ## R ## P ## S ## V, W ## P, P ## P, V[:4] ## R, R.T ## V, 2 ## R, 1 ## S, T ## S, 2 ## 2, V ## V, n ## V, r
+    [V, W] ## V, s, W ## V, W, W ## V, S, T ## m, V ## m, V, W ## V, m, W ## V, n, W ## R, 0, 1 ## V, 2, S ## V, W, 2
+    S, T, 5 ## S, T, S ## 3 ## 3, S ## V[:3], W[:3] ## R, (5, 4) ## V, (2, 7) ## V, np.float32 ## "ij,j", P, V[:4]
+    (P, False), V[:4] ## V, 1, 2 ## R, n[:4, None] % 5, 1 ## R, n[:4, None] % 5, S, 1 ## np.sum, 0, R ## np.sum, R, 0
+    n, (3, 3) ## (n % 3, n % 2), (3, 3) ## [m, ~m], [V, W] ## n % 2, [V, W] ## V, [m], [S, T] ## V, W, V, W
+    V, S, 2, W ## np.add, (2, 3) ## (P, n[:4] % 4), V[:4] ## [P, P, P] ## n.astype(np.uint8) ## R[None, :, :4], 2
+    P, 2 ## V, (3,), (0,) ## 1, 2
 """
 KEYWORDS = {
     "axis": "0 -1 None", "axes": "(1,0)", "keepdims": "True", "dtype": "np.float32 np.int16", "ddof": "1", "k": "1 -1",
@@ -38,14 +41,17 @@ KEYWORDS = {
     "return_inverse": "True", "return_counts": "True", "invert": "True", "rowvar": "False", "bias": "True", "dx": "0.5",
     "prepend": "1", "append": "1", "left": "5", "nan": "2", "posinf": "3", "neginf": "3", "deg": "True", "N": "3",
     "increasing": "True", "full_matrices": "False", "compute_uv": "False", "hermitian": "True", "trans": "1",
-    "unit_diagonal": "True", "assume_a": "'sym' 'pos'", "method": "'lower'", "minlength": "9", "period": "3", "ndmin": "3",
+    "unit_diagonal": "True", "assume_a": "'sym' 'pos'", "method": "'lower'", "minlength": "9", "period": "3",
     "indexing": "'ij'", "include_initial": "True", "edge_order": "2", "returned": "True", "range": "(0,2)", "b": "2",
     "rel_tol": "0.5", "abs_tol": "0.5", "trim": "'f'", "to_begin": "1", "to_end": "1", "shape": "(2,2)", "tol": "0.5",
+    "ndmin": "3",
 }  # fmt: skip
 UNSPECIFIED = {
     "empty": "its contents", "empty_like": "its contents", "partition": "the order", "argpartition": "the order",
-    "argsort": "the order of ties",
+    "argsort": "the order of ties", "ndarray": "its contents", "iinfo": "equality", "finfo": "equality",
 }  # fmt: skip
+UNDEFINED = re.compile(r"np\.u(int|long)\w*\(._[fc]\d+_edge|np\.interp\(\w+, [VW]")
+"""NaN as an unsigned integer, and interpolation between points that are not in order."""
 
 
 def _edges(dtype):
@@ -86,11 +92,11 @@ def names():
     support._load_scipy()
     found = {}
     for module in map(importlib.import_module, MODULES):
-        for name in getattr(module, "__all__", None) or dir(module):
+        for name in sorted(getattr(module, "__all__", None) or dir(module)):
             if not name.startswith("_") and support.has_rule(function := vars(module).get(name)):
                 found.setdefault(id(function), f"{module.__name__.replace('numpy', 'np')}.{name}")
     methods = sorted({*array_methods.AS_FUNCTIONS, *array_methods.METHODS})
-    return [*found.values(), *(f".{name}" for name in methods)]
+    return [*sorted(found.values()), *(f".{name}" for name in methods)]
 
 
 def _written(name, arguments, suffix, keyword=""):
@@ -125,7 +131,7 @@ def calls_of(name):
         (arguments, code)
         for arguments in cases.lines(ARGUMENTS)
         for code in [next((code for code in DTYPES[:2] if _works(_written(name, arguments, code))), None)]
-        if code and (name[0] != "." or arguments[0] in "VRP")
+        if code and (name[0] != "." or arguments[0] in "VRP") and not UNDEFINED.match(_written(name, arguments, code))
     )
     found = []
     for arguments, code in itertools.islice(fitting, 2):
@@ -133,7 +139,7 @@ def calls_of(name):
         found += [_written(name, arguments, suffix) for suffix in suffixes]
         keywords = (f"{key}={value}" for key in _parameters(name) for value in KEYWORDS.get(key, "").split())
         found += [_written(name, arguments, code, keyword) for keyword in keywords]
-    found = [case for case in dict.fromkeys(found) if _works(case)]
+    found = [case for case in dict.fromkeys(found) if _works(case) and not UNDEFINED.match(case)]
     return [f"np.shape({case})" for case in found] if name.rpartition(".")[2] in UNSPECIFIED else found
 
 
@@ -141,13 +147,18 @@ def faults(calls):
     """A refusal is no fault."""
     found, together = cases.programs(calls, INPUTS)
     found = [(text, function, make, cases.outcome(function, make())) for text, function, make in found]
-    every = cases.faults_in([case for case in found if not isinstance(case[3], Exception)], together, autojit)
+    # A program with a `float16` in it runs on XLA, so the narrow dtypes, which may lead to one, go apart.
+    groups = {True: [], False: []}
+    for case in found:
+        if not isinstance(case[3], Exception):
+            groups[bool(re.search("_[iub]1", case[0]))].append(case)
+    every = (fault for group in groups.values() if group for fault in cases.faults_in(group, together, autojit))
     return [fault for fault in every if f"->  {AutoloopError.__name__}" not in fault]
 
 
 def main(text=""):
     count = wrong = 0
-    for name in filter(lambda name: text in name, names()):
+    for name in filter(lambda name: re.search(text, name), names()):
         found = faults(calls := calls_of(name))
         count, wrong = count + len(calls), wrong + len(found)
         print(*found, sep="\n", end="\n" * bool(found), flush=True)

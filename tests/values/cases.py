@@ -7,6 +7,7 @@ changes to them are compared too. Python numbers go in as data, so that the comp
 import ast
 import cmath
 import copy
+import functools
 import importlib.util
 import itertools
 import math
@@ -96,7 +97,8 @@ def _array_difference(got, wanted):
     if wanted.dtype.kind in "fc":
         tolerance = {2: 4e-3, 4: 2e-5, 8: 1e-10}[wanted.real.dtype.itemsize]
         with np.errstate(all="ignore"):
-            wrong = ~np.isclose(got, wanted, tolerance, tolerance, equal_nan=True)
+            close = functools.partial(np.isclose, rtol=tolerance, atol=tolerance, equal_nan=True)
+            wrong = ~(close(got, wanted) | (close(got.real, wanted.real) & close(got.imag, wanted.imag)))
     else:
         wrong = got != wanted
     return f"{got[wrong][:4]} for {wanted[wrong][:4]} at {np.argwhere(wrong)[:4].tolist()}" if wrong.any() else None

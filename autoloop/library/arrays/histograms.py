@@ -12,7 +12,7 @@ import numpy as np
 from autoloop.library.arrays.creation import example
 from autoloop.library.arrays.reshaping import flatten
 from autoloop.library.arrays.sorting import lookup
-from autoloop.library.table import call, implements, xp
+from autoloop.library.table import call, implements, lacking, xp
 from autoloop.tracing import failures
 from autoloop.tracing.signals import need_constant
 from autoloop.values import crops, integers, windows
@@ -113,6 +113,8 @@ def _histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, list[Array]]:
     columns = list(xp.atleast_2d(sample.T if isinstance(sample, Array) else sample))
+    if any(xp.asarray(column).letter == "c" for column in columns):
+        lacking(np.histogramdd, "on complex numbers")
     bins = [bins] * len(columns) if is_number(bins) else list(bins)
     ranges = [None] * len(columns) if range is None else range
     edges = [_edges(*each) for each in zip(columns, bins, ranges, strict=True)]

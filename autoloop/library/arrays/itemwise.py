@@ -79,7 +79,7 @@ def _nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, ne
 @implements(np.angle)
 def _angle(z: Any, deg: bool = False) -> Any:
     z = as_array(z)
-    radians = xp.arctan2(z.imag, z.real)
+    radians = xp.arctan2(z.imag if z.letter == "c" else 0, z.real)
     return radians * (180 / np.pi) if deg else radians
 
 

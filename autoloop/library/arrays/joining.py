@@ -250,7 +250,7 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
             raise ValueError("boolean array argument obj to insert must be one dimensional")
         at = xp.flatnonzero(at)
     raise_if_any((at < -length) | (at > length), IndexError, "an index is out of bounds for `np.insert`")
-    at = xp.where(at < 0, at + length, at)
+    at = xp.where(at < 0, at + length, at).astype(np.intp, casting="same_kind")
     values = xp.array(values, arr.dtype, ndmin=arr.ndim)
     if integers.same(at.size, 1):
         values = values if at.ndim else xp.moveaxis(values, 0, axis)

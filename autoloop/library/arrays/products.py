@@ -157,7 +157,8 @@ implements(np.linalg.trace)(lambda x, *, offset=0, dtype=None: _trace(x, offset,
 
 
 @implements(np.cross, np.linalg.cross)
-def _cross(a: Any, b: Any, *, axis: int = -1) -> Any:
+def _cross(a: Any, b: Any, *, axis: int | None = -1) -> Any:
+    axis = -1 if axis is None else axis
     a, b = xp.moveaxis(a, axis, -1), xp.moveaxis(b, axis, -1)
     sizes = {a.shape[-1].__index__(), b.shape[-1].__index__()}
     if sizes != {3}:

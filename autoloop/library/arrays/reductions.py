@@ -129,6 +129,8 @@ def _fold(ufunc: np.ufunc, data: Raw, axes: tuple[int, ...]) -> Raw:
     start = np.asarray(neutral(ufunc, data.dtype), data.dtype)
     if not data.size:
         return lax.full([size for k, size in enumerate(data.shape) if k not in axes], start)
+    if ufunc in (np.maximum, np.minimum) and data.dtype.kind == "c":
+        return jnp.where(jnp.isnan(data).any(axes), np.nan, _REDUCERS[ufunc](data, axis=axes))
     if ufunc in _REDUCERS:
         return _REDUCERS[ufunc](data, axis=axes)
     for axis in sorted(axes, reverse=True):
@@ -145,7 +147,7 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
     contents = contents.flattened() if axis is None else contents
     axis = normalize_axis_index(axis or 0, len(contents.extents))
     data = contents.filled(neutral(ufunc, dtype), [axis])
-    if ufunc in _RUNNING and dtype.kind != "b":
+    if ufunc in _RUNNING and dtype.kind != "b" and (dtype.kind != "c" or ufunc.identity is not None):
         data = _RUNNING[ufunc](data, axis)
     elif contents.extents[axis].is_cropped:
         return delivered(_accumulate_in_turn(ufunc, Array.of(contents, Kind.NUMPY, array.origins), axis), out)

@@ -53,7 +53,8 @@ def _var(
     deviation = a - _mean(a, axis, dtype, keepdims=True, where=where)
     deviation = abs(deviation) if a.letter == "c" else deviation
     total = xp.sum(deviation * deviation, axis, dtype, keepdims=keepdims, where=where)
-    return delivered(_ratio(total, xp.maximum(_count(a, axis, keepdims, where) - ddof, 0)), out)
+    variance = _ratio(total, xp.maximum(_count(a, axis, keepdims, where) - ddof, 0))
+    return delivered(variance if dtype is None else variance.astype(dtype), out)
 
 
 @implements(np.std)

@@ -87,7 +87,17 @@ def _expm(A: Raw) -> Raw:
     return jax.scipy.linalg.expm(A, max_squarings=_MOST_SQUARINGS)
 
 
+def _polyder(p: Any, m: int = 1) -> Any:
+    """JAX's goes through floats."""
+    if m < 0:
+        raise ValueError("Order of derivative must be positive (see polyint)")
+    for _ in range(m):
+        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
+    return p
+
+
 TWINS: dict[str, Callable[..., Any]] = {
+    "numpy.polyder": _polyder,
     "numpy.linalg.cholesky": _cholesky,
     "numpy.linalg.det": _det,
     "numpy.linalg.eigh": functools.partial(jnp.linalg.eigh, symmetrize_input=False),

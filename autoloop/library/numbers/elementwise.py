@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from autoloop.library import real_calls
 from autoloop.library.numbers import integer_ops, special
 from autoloop.values import raw as raws
 from autoloop.values.raw import Raw
@@ -132,7 +131,7 @@ def _cbrt(x: Raw) -> Raw:
 
 def _exp2(x: Raw) -> Raw:
     # `jnp.exp2` goes through `exp`, and misses the powers of two.
-    return jnp.power(x.dtype.type(2), x)
+    return jnp.exp2(x) if x.dtype.kind == "c" else jnp.power(x.dtype.type(2), x)
 
 
 @jax.custom_jvp
@@ -166,7 +165,7 @@ def _on_either_side(function: Callable[[Raw], Raw], of_real_axis: bool) -> Calla
         return lax.conj(z) if of_real_axis else lax.neg(lax.conj(z))
 
     def kernel(z: Raw) -> Raw:
-        if z.dtype.kind != "c" or real_calls.are_possible():
+        if z.dtype.kind != "c":
             return function(z)
         is_far = jnp.signbit(jnp.imag(z) if of_real_axis else jnp.real(z))
         value = function(jnp.where(is_far, image(z), z))
@@ -183,6 +182,8 @@ def _comparison(name: str) -> Callable[[Raw, Raw], Raw]:
     compare = getattr(jnp, name)
 
     def kernel(x: Raw, y: Raw) -> Raw:
+        if x.dtype.kind == "c" and "equal" not in (name, name[4:]):
+            return compare(x, y) & ~(jnp.isnan(x) | jnp.isnan(y))
         if x.dtype == y.dtype:
             return compare(x, y)
         # One is signed and the other unsigned, both of 64 bits.
@@ -192,18 +193,31 @@ def _comparison(name: str) -> Callable[[Raw, Raw], Raw]:
     return kernel
 
 
+def _extreme(name: str) -> Callable[[Raw, Raw], Raw]:
+    """JAX's do not notice a NaN in a complex number."""
+    plain, compare = getattr(jnp, name), _comparison("greater_equal" if "max" in name else "less_equal")
+
+    def kernel(x: Raw, y: Raw) -> Raw:
+        if x.dtype.kind != "c":
+            return plain(x, y)
+        return jnp.where(jnp.isnan(y if name[0] == "f" else x) | compare(x, y), x, y)
+
+    return kernel
+
+
 COMPARISON_NAMES = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 _AS_IN_JAX = """
     absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_count bitwise_or bitwise_xor
-    conjugate copysign cos cosh deg2rad degrees exp expm1 fabs fmax fmin fmod frexp heaviside
+    conjugate copysign cos cosh deg2rad degrees exp expm1 fabs fmod frexp heaviside
     invert isfinite isinf isnan ldexp left_shift log log1p logaddexp logaddexp2 logical_and
-    logical_not logical_or logical_xor maximum minimum multiply negative nextafter positive rad2deg radians
+    logical_not logical_or logical_xor multiply negative nextafter positive rad2deg radians
     right_shift rint signbit sin sinh spacing sqrt square subtract tan tanh
 """
 KERNELS: dict[np.ufunc, Callable[..., Any]] = {
     **{getattr(np, name): getattr(jnp, name) for name in _AS_IN_JAX.split()},
     **{getattr(np, name): _comparison(name) for name in COMPARISON_NAMES},
     **{getattr(np, name): _same_if_whole(getattr(jnp, name)) for name in ("ceil", "floor", "trunc")},
+    **{getattr(np, name): _extreme(name) for name in ("maximum", "minimum", "fmax", "fmin")},
     np.cbrt: _cbrt,
     np.divide: divide,
     np.divmod: lambda x, y: (_floor_divide(x, y), _remainder(x, y)),

@@ -12,10 +12,11 @@ from autoloop.tracing.origins import Origins
 from autoloop.tracing.signals import need_constant
 from autoloop.values import crops, integers, operands, views
 from autoloop.values import raw as raws
+from autoloop.values.checks import raise_if_any
 from autoloop.values.integers import Int
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar
-from autoloop.values.traced import Traced, origins_of
+from autoloop.values.traced import Kind, Traced, origins_of
 from autoloop.values.views import Axis, View
 from autoloop.values.windows import Padded, Span, full
 
@@ -95,6 +96,13 @@ class Rows(Traced):
             places = self.with_columns(only.fields[1], self.columns)
             return operands.load(store.stacked(operands.as_array([places])), dtype)
         inner = [crops.named(name) for name in only.lengths] if isinstance(only, Tensor) else []
+        if isinstance(only, Tensor) and rows.room and any(only.windowed):
+            lengths = iter(rows.columns[1:])
+            own = [next(lengths) if windowed else None for windowed in only.windowed]
+            inner = [
+                rows._common_length(column, bound) if named is None and column is not None else named
+                for named, column, bound in zip(inner, own, only.bounds)
+            ]
         is_whole = isinstance(only, Tensor) and all(n is not None for n, w in zip(inner, only.windowed) if w)
         if not (is_whole or (isinstance(only, Number) and (dtype is None or len(self.columns) <= 2))):
             rows = self.rules.rows_as_arrays(rows, dtype if isinstance(only, Number) else None)
@@ -106,6 +114,14 @@ class Rows(Traced):
         view = View((rows.start, *(0 for _ in rest)), (Axis(0, 1, rows.length, bound), *rest))
         contents = views.read(column, view)
         return contents if dtype is None else contents._replace(data=raws.cast(contents.data, dtype))
+
+    def _common_length(self, lengths: Raw, bound: int) -> Int:
+        number = Number(lengths.dtype, Kind.NUMPY, False, 0, bound, None, self.origins)
+        each = operands.as_array([self.with_columns((number,), [lengths])])
+        first = raws.take_row(raws.lift(lengths), integers.raw(self.start))
+        length = integers.minimum(integers.maximum(Scalar(first, Kind.PYTHON, self.origins), 0), bound)
+        raise_if_any(each != length, ValueError, "setting an array element with a sequence. The shape is inhomogeneous")
+        return length
 
 
 def _store_of(item: Record) -> Store | None:
