@@ -154,6 +154,8 @@ def _on_windows(module: str, name: str, function: Any, twin: Any, args: Any, kwa
 
 def _is_compiled(name: str, operands: Sequence[Raw]) -> bool:
     is_small = all(each.ndim <= 2 and max(each.shape, default=0) <= substitution.MAX_ROWS for each in operands)
+    if name == "unwrap" and any(each.dtype.kind == "u" for each in operands):
+        return False  # NumPy takes the differences before it converts them.
     return name in _COMPILED or (name in ("cho_solve", "solve_triangular") and is_small)
 
 

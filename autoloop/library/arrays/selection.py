@@ -176,5 +176,7 @@ def _ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise") -> Any:
     modes = [mode] * len(dims) if isinstance(mode, str) else mode
     found: Any = 0
     for index, size, each in zip(multi_index, dims, modes, strict=True):
-        found = found * size + _in_range(index, size, each, "invalid entry in coordinates array")
+        size = integers.as_index(size)
+        inside = _in_range(index, size, each, "invalid entry in coordinates array")
+        found = found * size + xp.asarray(inside).astype(np.intp, casting="same_kind")
     return found

@@ -59,7 +59,8 @@ def _var(
 
 @implements(np.std)
 def _std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **options: Any) -> Any:
-    return delivered(xp.sqrt(_var(a, axis, dtype, None, *args, **options)), out)
+    deviation = xp.sqrt(_var(a, axis, dtype, None, *args, **options))
+    return delivered(deviation if dtype is None else deviation.astype(dtype), out)
 
 
 def _without_nan(statistic: Callable[..., Any], a: Any, *args: Any, where: Any = True, **options: Any) -> Any:

@@ -25,9 +25,9 @@ from autoloop.staging.control.truth import truth
 from autoloop.staging.state import objects
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.merging import choose
-from autoloop.staging.templates.rows import Rows
+from autoloop.staging.templates.rows import Rows, has_rows
 from autoloop.tracing import failures
-from autoloop.values import integers, operands
+from autoloop.values import crops, integers, operands
 from autoloop.values.checks import raise_when
 from autoloop.values.integers import Bool
 from autoloop.values.scalar import Scalar, dtype_of, is_number
@@ -128,7 +128,8 @@ def sorted_list(iterable: Any, *, key: Any = None, reverse: Any = False) -> list
     if reverse:
         # Equal items keep their order in a reversed sort too.
         items, keys = lists.backwards(items), lists.backwards(keys)
-    order = _order_of_numbers(keys) if lists.has_plain_order(keys) else _order_by_insertion(keys)
+    by_comparing = _order_by_merging if crops.are_possible() and has_rows(keys) else _order_by_insertion
+    order = _order_of_numbers(keys) if lists.has_plain_order(keys) else by_comparing(keys)
     result = new_list(generator(order, lambda k: lists.item_at(items, integers.as_index(k))))
     return lists.backwards(result) if reverse else result
 
@@ -181,4 +182,21 @@ def _order_by_insertion(keys: list[Any]) -> list[int]:
         while at > 0 and is_less(keys[new], keys[order[at - 1]]):
             at -= 1
         order.insert(at, new)
+    return order
+
+
+@rewritten
+def _order_by_merging(keys: list[Any]) -> Any:
+    count, width = len(keys), 1
+    order, merged = np.arange(count), np.arange(count)
+    while width < count:
+        for start in range(0, count, 2 * width):
+            left, middle, end = start, min(start + width, count), min(start + 2 * width, count)
+            right = middle
+            for at in range(start, end):
+                if right < end and (left == middle or is_less(keys[order[right]], keys[order[left]])):
+                    merged[at], right = order[right], right + 1
+                else:
+                    merged[at], left = order[left], left + 1
+        order[:], width = merged, 2 * width
     return order

@@ -1,6 +1,7 @@
 """Functions that the C library, NumPy or SciPy already has. They get names of ours, so LLVM does no algebra on them."""
 
 import ctypes
+import hashlib
 import math
 
 import numpy as np
@@ -34,7 +35,9 @@ def inner_loop(ufunc: np.ufunc, types: str) -> tuple[str, str, list[str]]:
     index = ufunc.types.index(types)
     if (fields.counts[2], fields.ntypes) != (ufunc.nargs, ufunc.ntypes) or not fields.functions[index]:
         raise RuntimeError(f"Cannot find the C loop of np.{ufunc.__name__} in NumPy {np.__version__}.")
-    name = f"autoloop.{getattr(ufunc, '__module__', None) or id(ufunc)}.{ufunc.__name__}.{index}"
+    # Libraries share names, and the symbol must be the same in every process.
+    identity = hashlib.sha256(ascii((ufunc.signature, ufunc.types, ufunc.__doc__)).encode()).hexdigest()[:16]
+    name = f"autoloop.ufunc.{ufunc.__name__}.{identity}.{index}"
     machine.provide(f"{name}.loop", fields.functions[index])
     declarations = [f"declare void @{name}.loop(ptr, ptr, ptr, ptr) nounwind willreturn"]
     if not (fields.data and fields.data[index]):
