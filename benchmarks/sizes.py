@@ -119,7 +119,7 @@ def strong_bases(text):
 
 # Each with its arguments at a scale, and whether Numba takes them.
 WORK = {
-    overlap_add: (lambda k: (np.zeros(2048 + 512 * 399 * k), np.ones(2048), 400 * k, 512), True),
+    overlap_add: (lambda k: (np.zeros(1000 + 512 * 400 * k), np.ones(2048), 400 * k, 512), True),
     sieve: (lambda k: (200_000 * k,), True),
     peaks: (lambda k: (RANDOM.random(40 * k),), True),
     rank: (lambda k: ([RANDOM.integers(0, 300 * k, 1 + u % 7).tolist() for u in range(300 * k)],), False),

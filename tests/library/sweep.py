@@ -25,7 +25,8 @@ DTYPES = ("f8", "i8", "f4", "i1", "u1", "u8", "b1", "c16")
 # A capital is an input in each dtype: vectors, a definite and a wide matrix, and a number.
 ARGUMENTS = """
     V ## R ## P ## S ## V, W ## P, P ## P, V[:4] ## R, R.T ## V, 2 ## R, 1 ## S, T ## S, 2 ## 2, V ## V, n ## V, r
-    [V, W] ## V, s, W ## s, V ## V, W, W ## V, S, T ## m, V ## m, V, W ## V, m, W ## V, n, W ## R, 0, 1 ## V, 2, S ## V, W, 2
+    [V, W] ## V, s, W ## s, V ## V, W, W ## V, S, T ## m, V ## m, V, W ## V, m, W ## V, n, W ## R, 0, 1
+    V, 2, S ## V, W, 2
     S, T, 5 ## S, T, S ## 3 ## 3, S ## V[:3], W[:3] ## R, (5, 4) ## V, (2, 7) ## V, np.float32 ## "ij,j", P, V[:4]
     (P, False), V[:4] ## V, 1, 2 ## R, n[:4, None] % 5, 1 ## R, n[:4, None] % 5, S, 1 ## np.sum, 0, R ## np.sum, R, 0
     n, (3, 3) ## (n % 3, n % 2), (3, 3) ## [m, ~m], [V, W] ## n % 2, [V, W] ## V, [m], [S, T] ## V, W, V, W
