@@ -14,6 +14,14 @@ from autoloop.converters.nodes import all_of, assign, block, constant, direct_ca
 _FINISH = {gast.ListComp: "new_list", gast.SetComp: "new_set", gast.DictComp: "new_dict"}
 
 
+def _makes_rows(node: gast.ListComp) -> bool:
+    """As `[[0] * m for _ in range(n)]` does."""
+    row, [clause, *others] = node.elt, node.generators
+    factors = (row.left, row.right) if isinstance(row, gast.BinOp) and isinstance(row.op, gast.Mult) else ()
+    is_new = isinstance(row, gast.ListComp) or any(isinstance(factor, gast.List) for factor in factors)
+    return is_new and not others and not clause.ifs and isinstance(clause.target, gast.Name)
+
+
 class Comprehensions(Rewriter):
     def visit_GeneratorExp(self, node: gast.AST) -> gast.AST:
         if self.context.native:
@@ -23,6 +31,7 @@ class Comprehensions(Rewriter):
         own, inside = comprehension_accesses(node)
         # A closure must see the variable's last value, so all steps then share one variable.
         shared = own if any(use.lazy and use.name in own for use in inside) else set()
+        makes_rows = isinstance(node, gast.ListComp) and _makes_rows(node)
         self.generic_visit(node)
         element = tuple_of([node.key, node.value]) if isinstance(node, gast.DictComp) else node.elt
         if shared:
@@ -32,6 +41,8 @@ class Comprehensions(Rewriter):
             result = direct_call(inline(block(self.context.temporary("scope"), [items], body, own=shared)), iterable)
         else:
             result = self.generator(node.generators, element, shared)
+        if makes_rows:
+            result = self.context.call("call", self.context.operator("_of_new_rows"), result)
         return self.context.call(_FINISH[type(node)], result) if type(node) in _FINISH else result
 
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp

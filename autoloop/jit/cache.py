@@ -136,6 +136,7 @@ class Cache:
         if is_free and (found := self._for_any_size(described, request, family)):
             return found
         family = _put(self.families, key, Family(request.may_hope, any_size=walk.packs_short))
+        family.decisions.packs &= is_free
         if is_free and len(family.runners) > 1 and not family.decisions.any_size:
             family.open_sizes()
         return self._compile(family, request)
@@ -173,7 +174,7 @@ class Cache:
             return Runner(program, walk, self.name, self.place), walk
         runner = NativeRunner(program, walk, self.name, self.place)
         if program.is_cropped and runner.executable is None:
-            decisions.pad(f"{runner.obstacle.capitalize()}.")
+            decisions.stop_packing() if program.has_packed else decisions.pad(f"{runner.obstacle.capitalize()}.")
             return self._runner(request, decisions)
         return runner, walk
 

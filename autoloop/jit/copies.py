@@ -181,15 +181,25 @@ class Copier:
 
     def _array(self, name: str, shape: Pattern, dtype: np.dtype, layout: str | None, writeable: bool) -> Array:
         # An argument's contents are data. A global array is often a table, and may be needed as a constant.
-        is_data = is_argument(self._root) and self._root not in self.static_roots
+        return self.array(
+            name, shape, dtype, writeable, layout, is_argument(self._root) and self._root not in self.static_roots
+        )
+
+    def array(
+        self,
+        name: str,
+        shape: Pattern,
+        dtype: np.dtype,
+        writeable: bool,
+        layout: str | None = "C",
+        is_data: bool = True,
+    ) -> Array:
         spans = self._spans(name, shape)
         value, origins = self._leaf(name, bounds_of(spans), dtype, is_data=is_data)
         storage = Storage(value if origins else value.copy("K"), origins, layout, from_outside=True)
         storage.own_view = view_of(spans)
         storage.writeable = writeable
         return self._keep(Array(storage, storage.own_view, Kind.NUMPY))
-
-    array = _array
 
     def _jax(self, name: str, shape: tuple[int, ...], dtype: Any, weak: bool, is_tracer: bool) -> Any:
         if not is_tracer:

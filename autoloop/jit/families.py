@@ -40,7 +40,9 @@ class Family:
 
     def add(self, runner: Runner, walk: Walk, argument_leaves: int) -> None:
         program = runner.program
-        self.static = [at for at in program.static_leaves if isinstance(at, Length) or at < argument_leaves]
+        self.static = [
+            at for at in program.static_leaves if (at.position if isinstance(at, Length) else at) < argument_leaves
+        ]
         self.static.sort(key=str)
         if not (program.jaxpr and any(isinstance(const, jax.core.Tracer) for const in program.jaxpr.consts)):
             key = self.key(walk)

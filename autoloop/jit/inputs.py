@@ -39,10 +39,21 @@ class TooDeep(Exception):
 class Walk:
     """`leaves` become the program's inputs. `originals` are the objects that have an identity to keep.
 
-    `has_short` says that a container was too short for `packing`.
+    `has_short` says that a container was too short for `packing`, `has_packs` that one is packed, and `is_packed`
+    that an argument is.
     """
 
-    __slots__ = ("functions", "has_jax", "has_short", "is_packed", "leaves", "originals", "packing", "positions")
+    __slots__ = (
+        "functions",
+        "has_jax",
+        "has_packs",
+        "has_short",
+        "is_packed",
+        "leaves",
+        "originals",
+        "packing",
+        "positions",
+    )
 
     def __init__(self, packing: Packing | None = None) -> None:
         self.packing = packing
@@ -50,7 +61,7 @@ class Walk:
         self.originals: list[Any] = []
         self.positions: dict[int, int] = {}
         self.functions: tuple[Any, ...] = ()
-        self.has_jax = self.has_short = self.is_packed = False
+        self.has_jax = self.has_short = self.has_packs = self.is_packed = False
 
     @property
     def packs_short(self) -> bool:
@@ -62,7 +73,7 @@ class Walk:
     def copy(self) -> Walk:
         twin = Walk()
         twin.leaves, twin.originals, twin.positions = self.leaves.copy(), self.originals.copy(), self.positions.copy()
-        twin.functions, twin.is_packed = self.functions, self.is_packed
+        twin.functions, twin.is_packed, twin.has_packs = self.functions, self.is_packed, self.has_packs
         return twin
 
     def spec(self, value: Any, static: bool = False, depth: int = 0) -> Spec:
@@ -82,7 +93,7 @@ class Walk:
             return "number", cls, cls is int and -SMALL_INT <= value <= SMALL_INT
         if id(value) in self.positions:
             return "again", self.positions[id(value)]
-        if cls in PACKABLE and not static and (spec := self._packed(value)):
+        if cls in PACKABLE and (spec := self._packed(value, static)):
             return spec
         if cls is dict and depth <= limits.INPUT_DEPTH and _are_words(value):
             self._keep(value)
@@ -98,8 +109,8 @@ class Walk:
             raise TooDeep
         return self._object(value, static, depth + 1)
 
-    def _packed(self, value: Any) -> Spec | None:
-        if self.packing is None:
+    def _packed(self, value: Any, static: bool) -> Spec | None:
+        if self.packing is None or (static and not self.packing.constants):
             return None
         if not self.packing.takes(value):
             self.has_short = True
@@ -115,7 +126,7 @@ class Walk:
         self.positions.update(dict.fromkeys(pack.inside, PACKED))
         self.leaves += pack.leaves
         self.originals += pack.originals
-        self.is_packed = True
+        self.has_packs, self.is_packed = True, self.is_packed or not self.packing.constants
         return spec
 
     def _keep(self, value: Any) -> None:

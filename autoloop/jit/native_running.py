@@ -91,7 +91,7 @@ class NativeRunner(Runner):
         return operands
 
     def run(self, walk: Walk, call: effects.Call | None) -> Any:
-        token = walk.is_packed and given.set(walk.originals)
+        token = walk.has_packs and given.set(walk.originals)
         try:
             return self._run(walk, call)
         except TooLong as why:

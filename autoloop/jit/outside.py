@@ -81,7 +81,13 @@ class Outside:
         """The stand-in for what `get` gives. Numbers in it are constants, unless the function assigns to them."""
         if key not in self._read:
             is_input = is_input or key in current().decisions.assigned_inputs
-            root = roots.described(name, get, self.walk, static=not is_input)
+            trace = current()
+            had_packs, self.walk.has_packs = self.walk.has_packs, False
+            root = roots.described(
+                name, get, self.walk, static=not is_input, packs=trace.crops and trace.decisions.packs
+            )
+            trace.has_packed |= self.walk.has_packs
+            self.walk.has_packs |= had_packs
             self.roots.append(root)
             made = self._read[key] = self.copy_all([(root.spec, key, name)])[0]
             if root.spec[0] == "function":

@@ -37,16 +37,19 @@ _LONG, _LONG_TEXT, _MANY_PARTS = 32, 16, 8
 _MOST_FIELDS, _DEEPEST = 64, 8
 _SHORT_AXIS = 64
 _WORTH_COPYING = 1 << 15  # Bytes of one array, unless there are very many.
-_VERY_MANY = 256
+_VERY_MANY, _VERY_LONG_TEXT = 256, 1024
 
 
 class Packing(NamedTuple):
-    """Which containers are packed: long ones or any, and whether text is one."""
+    """Which containers are packed: long ones or any, and whether text is one. Of `constants`, only very long ones."""
 
     any_length: bool
     text: bool
+    constants: bool = False
 
     def takes(self, value: Any) -> bool:
+        if self.constants:
+            return len(value) > (_VERY_LONG_TEXT if type(value) in TEXTS else _VERY_MANY)
         if type(value) in TEXTS:
             return self.text and (self.any_length or len(value) > _LONG_TEXT)
         if len(value) > _LONG or not value:

@@ -63,6 +63,7 @@ class Program:
     lengths: dict[Length, Length]
     is_cropped: bool
     is_general: bool
+    has_packed: bool
     wide: bool
     hopeful: bool
     backend: Backend
@@ -101,7 +102,12 @@ def trace_program(request: Request, decisions: Decisions) -> Program:
                 return attempt.run()
         except Signal:
             signal, has_operators = attempt.trace.signal, attempt.outside.unconverted.has_operators
-        if isinstance(signal, Refusal) and not (isinstance(signal, NeedsConstant) and _decide(signal, decisions)):
+        is_refused = isinstance(signal, Refusal) and not (
+            isinstance(signal, NeedsConstant) and _decide(signal, decisions)
+        )
+        if attempt.trace.has_packed and (is_refused or decisions.padded):
+            decisions.stop_packing()
+        elif is_refused and isinstance(signal, Refusal):
             error = first_refusal = first_refusal or signal.error(last_line(request.function))
             if not (attempt.trace.crops and attempt.trace.has_cropped):
                 raise error from None
@@ -222,6 +228,7 @@ class _Attempt:
             inputs=list(compress(positions, used)),
             lengths=copier.lengths,
             is_cropped=self.trace.has_cropped,
+            has_packed=self.trace.has_packed,
             is_general=self.trace.is_general,
             wide=self.wide,
             hopeful=self.decisions.hopeful,

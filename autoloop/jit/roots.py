@@ -8,9 +8,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from autoloop.jit.inputs import Spec, Walk, fingerprint
+from autoloop.jit.packs import Packing
 from autoloop.staging.state.objects import Pin
 
 NOTHING = object()
+_OF_GLOBALS = Packing(any_length=False, text=True, constants=True)
 
 
 class Root(NamedTuple):
@@ -24,14 +26,19 @@ class Root(NamedTuple):
     """Set if the arrays in it are constants too, and no inputs of the program."""
     maker: Callable[[], Root] | None = None
     """Set if it is a test of an object's identity, which another process must make anew."""
+    packs: bool = False
+
+    def described(self, value: Any, walk: Walk) -> Spec:
+        walk.packing = _OF_GLOBALS if self.packs else None
+        return walk.spec(value, self.static)
 
 
-def described(name: str, get: Callable[[Walk], Any], walk: Walk, *, static: bool) -> Root:
+def described(name: str, get: Callable[[Walk], Any], walk: Walk, *, static: bool, packs: bool = False) -> Root:
     """Adds the root's leaves to `walk`."""
-    value, size = get(walk), walk.size()
-    spec = walk.spec(value, static)
+    value, size, root = get(walk), walk.size(), Root(name, get, (), static, packs=packs)
+    spec = root.described(value, walk)
     is_settled = size == walk.size() and not _refers_back(spec)
-    return Root(name, get, spec, static, value if is_settled else NOTHING)
+    return root._replace(spec=spec, value=value if is_settled else NOTHING)
 
 
 def unchanged(name: str, test: Callable[[Walk], bool], maker: Callable[[], Root]) -> Root:
@@ -73,7 +80,7 @@ def _refers_back(spec: Spec) -> bool:
 
 def are_all_same(roots: list[Root], walk: Walk) -> bool:
     """The usual case, and the quick one: modules, functions and numbers that nobody has replaced."""
-    for _, get, _, _, value, _, _ in roots:  # noqa: SIM110 (a generator would double the cost)
+    for _, get, _, _, value, _, _, _ in roots:  # noqa: SIM110 (a generator would double the cost)
         if value is NOTHING or get(walk) is not value:
             return False
     return True
@@ -81,12 +88,13 @@ def are_all_same(roots: list[Root], walk: Walk) -> bool:
 
 def first_change(roots: list[Root], walk: Walk) -> str | None:
     """The name of a root that is not as it was. If all are, `walk` has gained their leaves."""
-    for name, get, spec, static, same, contents, _ in roots:
+    for root in roots:
+        name, get, spec, _, same, contents, _, _ = root
         value = get(walk)
         if value is same:
             continue
         if contents is None:
-            if walk.spec(value, static) != spec:
+            if root.described(value, walk) != spec:
                 return name
         elif (own := Walk()).spec(value, True) != spec or tuple(map(fingerprint, own.leaves)) != contents:
             return name

@@ -104,7 +104,7 @@ class Runner:
 
     def _check_overlap(self, walk: Walk) -> None:
         arrays = (each for each in walk.originals if isinstance(each, np.ndarray))
-        if walk.is_packed and any(walk.positions.get(id(array.base)) == PACKED for array in arrays):
+        if walk.has_packs and any(walk.positions.get(id(array.base)) == PACKED for array in arrays):
             if self.program.hopeful:
                 raise HopeFailed
             raise refusal_at(self.place, "An array is a view of one in a large container.", "Pass a copy.")

@@ -11,6 +11,7 @@ import numpy as np
 from autoloop.jit.packs import SMALL_INT, Column
 from autoloop.jit.sizes import LONGEST, Open, Pattern
 from autoloop.library.python import given_dicts
+from autoloop.staging.containers import handles
 from autoloop.staging.containers.handles import Fields, Handle, Joined, Member, Ragged, Row
 from autoloop.staging.containers.letters import Chars, Letters
 from autoloop.staging.state.objects import Pin, Shape
@@ -40,7 +41,7 @@ class Source(Protocol):
     def new_size(self) -> Open: ...
     def column(self, name: str, size: Open, dtype: Any) -> tuple[Raw, Int]: ...
     def reserve(self, value: Any = None) -> int: ...
-    def array(self, name: str, shape: Pattern, dtype: np.dtype, layout: str | None, writeable: bool) -> Array: ...
+    def array(self, name: str, shape: Pattern, dtype: np.dtype, writeable: bool) -> Array: ...
 
 
 class Watched(NamedTuple):
@@ -140,7 +141,7 @@ class _Group:
     def _lists(self, column: Column) -> tuple[Template, list[Raw]]:
         position, places, spans = self.source.reserve(), self.leaf(_INT), self._spans()
         entries = self.stores.watch(self.stores.entries(f"{self.name}[...]", column), position, _write_lists)
-        current().outside.unconverted.has_operators = True  # A list's own `+=` would hand over to the other's `+`.
+        current().outside.unconverted.need_operators()
         return self._handles(Row, Ragged(position, spans, entries), places)
 
     def _objects(self, cls: type, names: Sequence[str], columns: Sequence[Column]) -> tuple[Template, list[Raw]]:
@@ -158,7 +159,7 @@ class _Group:
         position, places = self.source.reserve(), self.leaf(_INT)
         spans = self._spans() if length is None else None
         first: Pattern = (self.source.new_size(),) if length is None else (self.size, length)
-        store = Joined(position, spans, self.source.array(self.name, (*first, *rest), dtype, "C", writeable))
+        store = Joined(position, spans, self.source.array(self.name, (*first, *rest), dtype, writeable))
         self.stores.joined.append((store, are_own))
         return self._handles(Handle, store, places)
 
@@ -166,7 +167,7 @@ class _Group:
         return self.run(_SPAN, [self.leaf(_INT), self.leaf(_INT)])
 
     def _handles(self, cls: type, store: Store, places: Raw) -> tuple[Template, list[Raw]]:
-        return (Record(Shape(cls, (), store.position), (_const(self.stores.added(store)), _POSITION)),), [places]
+        return handles.template(cls, self.stores.added(store), _POSITION), [places]
 
 
 def _const(value: Any) -> Template:

@@ -66,7 +66,7 @@ def _examined(root: Root, walk: Walk, table: Table) -> tuple[Root, str]:
         return root.maker(), ""
     value, count = root.get(walk), len(walk.functions)
     own = walk if root.contents is None else Walk()
-    spec = own.spec(value, root.static)
+    spec = root.described(value, own)
     contents = None if root.contents is None else tuple(map(fingerprint, own.leaves))
     digest = table.digest((spec, contents))
     for function in own.functions[count if own is walk else 0 :]:

@@ -37,11 +37,15 @@ class Unconverted:
             return
         for name, method in [item for base in cls.__mro__ for item in vars(base).items()]:
             if name.startswith("__") and name.strip("_") not in _ALWAYS_CONVERTED and _is_written_by_user(method):
-                if name.strip("_") in _OPERATORS and not self.has_operators:
-                    # Only now is it worth rewriting arithmetic, so that such methods are converted where they can be.
-                    self.has_operators = True
-                    raise Restart
+                if name.strip("_") in _OPERATORS:
+                    self.need_operators()
                 self.watch(method, cls)
+
+    def need_operators(self) -> None:
+        """Only now is it worth rewriting arithmetic: for the user's methods, or for `+=` of a list and a handle."""
+        if not self.has_operators:
+            self.has_operators = True
+            raise Restart
 
     def watch_wrapped(self, function: Any) -> None:
         """JAX calls the function inside `jax.jit(f)` or `jax.grad(f)`."""

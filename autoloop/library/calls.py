@@ -11,7 +11,7 @@ from typing import Any
 
 from autoloop import operators
 from autoloop.library import border, foreign
-from autoloop.library.python import attributes, comparisons, items, memoised, owned_items, user_code
+from autoloop.library.python import attributes, comparisons, items, memoised, new_tables, owned_items, user_code
 from autoloop.library.table import RULES, Rule, rule_for
 from autoloop.source import JAX_PACKAGES, package_of
 from autoloop.staging.containers.handles import Handle
@@ -34,7 +34,11 @@ _AS_OPERATORS: dict[Any, Any] = {
     operator.contains: comparisons.contains,
     functools.partial: functools.partial,
 }
-_HINTS: dict[Any, Any] = {operators._borrow: owned_items.borrow, operators._give_back: owned_items.give_back}
+_HINTS: dict[Any, Any] = {
+    operators._borrow: owned_items.borrow,
+    operators._give_back: owned_items.give_back,
+    operators._of_new_rows: new_tables.of_new_rows,
+}
 RULES.update({function: Rule(rule, always=True, takes_choices=True) for function, rule in _AS_OPERATORS.items()})
 
 

@@ -12,6 +12,7 @@ from autoloop.operators.access import _give_back as _give_back
 from autoloop.operators.access import del_attr, del_item, get_attr, get_item, s_, set_attr, set_item
 from autoloop.operators.calls import arithmetic, call, decorating
 from autoloop.operators.comparisons import contains, eq, is_, is_not, ne
+from autoloop.operators.comprehensions import _of_new_rows as _of_new_rows
 from autoloop.operators.comprehensions import generator, iterate, new_dict, new_list, new_set
 from autoloop.operators.control_flow import NO_VALUE, and_, for_stmt, if_exp, if_stmt, not_, or_, while_stmt
 from autoloop.operators.conversion import converted as converted

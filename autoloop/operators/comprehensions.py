@@ -47,6 +47,11 @@ def new_dict(pairs: Any) -> Any:
     return _collect(dict, pairs)
 
 
+def _of_new_rows(items: Any) -> Any:
+    """Each item is a list that has just been made, and that nothing else refers to."""
+    return items
+
+
 def _collect(container: type, items: Any) -> Any:
     try:
         return container(items)

@@ -30,6 +30,7 @@ class Decisions:
     and takes an unproven index in a loop not to be negative. If that fails, the call is repeated with the exact one.
 
     With `any_size`, no size is made a constant for speed alone. `padded` says why windows cannot be cropped.
+    With `packs`, large globals and new tables are packed as large arguments are.
     """
 
     static: dict[Input, Reason] = field(default_factory=dict)
@@ -43,7 +44,12 @@ class Decisions:
     uses_jax: bool = False
     any_size: bool = False
     padded: str = ""
+    packs: bool = True
     callbacks_reach_host: bool = False
+
+    def stop_packing(self) -> None:
+        self.pad("")
+        self.packs = False
 
     def pad(self, why: str) -> None:
         """Start again with padded windows. Other constants may be needed then."""
@@ -105,11 +111,11 @@ class Trace:
         self.decisions, self.checks, self.direct, self.native = decisions, checks, direct, native
         self.differentiable = not direct
         self.crops = native and not (decisions.uses_jax or decisions.padded)
-        self.has_cropped = False
+        self.has_cropped = self.has_packed = False
         self.process_bound = ""
         """Why another process might trace something else."""
         self.blocks = [Block(start=0)]
-        self.clock = 0
+        self.clock = self.scalars = 0
         self.signal: BaseException | None = None
         self.failures: list[Any] = []
         self.registers: dict[Hashable, Slot] = {}
@@ -137,9 +143,13 @@ class Trace:
         return self.blocks[-1]
 
     @property
+    def size(self) -> int:
+        return self.clock + self.scalars
+
+    @property
     def is_general(self) -> bool:
         """Whether it stands for other sizes or contents too, so that a more literal trace may know more."""
-        return self.has_cropped and (self.decisions.any_size or bool(self.stores))
+        return self.has_cropped and (self.decisions.any_size or self.has_packed or bool(self.stores))
 
     def tick(self) -> int:
         self.clock += 1

@@ -8,6 +8,9 @@ UNROLLED_STEPS = 4_096
 UNROLLED_STEPS_IN_ALL = 20_000
 """Unrolled steps in one function."""
 
+TRACED_VALUES = 1_000_000
+"""Numbers, arrays and blocks in one trace, which take minutes. An unrolled loop is judged by its first steps."""
+
 CALL_DEPTH = 200
 """Calls of the user's functions inside one another."""
 

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from autoloop.tracing.context import active
 from autoloop.tracing.origins import Origins
 from autoloop.values import raw as raws
 from autoloop.values.forms import Form, Symbol
@@ -27,6 +28,8 @@ class Scalar(Traced):
     def __init__(self, raw: Raw, kind: Kind, origins: Origins, form: Form | None = None) -> None:
         self.raw, self.kind, self._origins, self._form = raw, kind, origins, form
         self.wrapped: Form | None = None
+        if trace := active.get():
+            trace.scalars += 1
         self.implies: tuple[tuple[Form, ...], tuple[Form, ...]] = ((), ())
 
     @property

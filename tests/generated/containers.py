@@ -19,6 +19,7 @@ PARAMETERS = ("xs", "reals", "pairs", "rows", "cells", "arrays", "table", "names
 LOCALS = {
     "p": "1", "q": "n", "r": "0.5", "row": "rows[0]", "cell": "cells[1]", "v": "arrays[2]", "c": "'a'",
     "word": "text[:3]", "out": "[]", "kept": "[]", "letters": "[]", "filled": "[0] * len(xs)",
+    "made": "[[0] * (k % 3) for k in range(len(xs))]",
 }  # fmt: skip
 
 EXPRESSIONS = {
@@ -42,7 +43,7 @@ EXPRESSIONS = {
         " | <text> == <text> | <text> < <text> | <char> == <char> | <char>.isalpha() | (<text> in <text>) | bool(<Row>)"
         " | <text>.startswith(<text>) | <Row> == <Row> | (<int> in xs) | bool(<text>) | <char> < <text>",
     ),
-    "Row": ("row | rows[<index>] | rows[<index>]", ""),
+    "Row": ("row | rows[<index>] | rows[<index>] | made[<index>]", ""),
     "Cell": ("cell | cells[<index>] | cells[<index>]", ""),
     "Array": ("v | arrays[<index>] | arrays[<index>]", ""),
     "digit": ("0 | 1 | 2 | 3 | 4 | 5", ""),

@@ -43,7 +43,7 @@ FAULTS = {
         "library/python/attributes.py", "if callable(found) else current()", "if True else current()",
     ),
     "a changed global is not noticed": (
-        "jit/roots.py", "if walk.spec(value, static) != spec:", "if walk.spec(value, static)[0] != spec[0]:",
+        "jit/roots.py", "if root.described(value, walk) != spec:", "if root.described(value, walk)[0] != spec[0]:",
     ),
     "an argument given twice is two": ("jit/inputs.py", "len(originals))) < len(originals):", "len(originals))) < 0:"),
     "// truncates negative ints": (

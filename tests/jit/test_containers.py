@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from autoloop import autojit
-from tests.oracle import disagreement, observe
+from tests.oracle import assert_same, define, disagreement, observe
 
 
 @dataclasses.dataclass
@@ -284,6 +284,22 @@ def edit_distance(s, t):
     return row[-1]
 
 
+@packed(bases, lambda n: bases(n - 9)[::-1])
+def common_subsequence(s, t):
+    best = [[0] * (len(t) + 1) for _ in range(len(s) + 1)]
+    for i, a in enumerate(s):
+        for j, b in enumerate(t):
+            best[i + 1][j + 1] = best[i][j] + 1 if a == b else max(best[i][j + 1], best[i + 1][j])
+    return best[-1][-1]
+
+
+@packed(numbers)
+def returns_a_triangle(xs):
+    rows = [[x / 2 for x in xs[: k % 5]] for k in range(len(xs))]
+    rows[4][1] = 7
+    return rows, rows[4], np.array([[0] * 2 for _ in xs])
+
+
 @packed(bases)
 def counts_triples(text):
     counts = {}
@@ -436,6 +452,34 @@ def test_a_view_of_a_packed_array_is_not_taken_for_another_array():
     items = signals(40)
     with pytest.raises(Exception, match="overlaps"):
         autojit(clear)(items, items[8][1:])
+
+
+def test_a_large_global_is_data_and_is_written_back():
+    f = define(
+        """
+        def f(keys):
+            for key in keys:
+                ROWS[key][0] += PRICE[3 * key] + (TEXT[key] == "A")
+            return sum(row[0] for row in ROWS)
+        """,
+        ROWS=grid(300), PRICE=prices(300), TEXT=bases(2000),
+    )  # fmt: skip
+    compiled, scope, keys = autojit(f), f.__globals__, np.arange(9)
+    for n in (300, 500, 2000):
+        scope.update(ROWS=grid(n), PRICE=prices(n + 3))
+        expected = f(keys), scope["ROWS"]
+        scope["ROWS"] = grid(n)
+        assert (compiled(keys), scope["ROWS"]) == expected
+    assert compiled._cache.compiles == 1
+
+
+def test_a_table_whose_rows_grow_is_made_of_real_lists():
+    def f(n):
+        rows = [[0] * 2 for _ in range(n)]
+        rows[3].append(1)
+        return rows
+
+    assert_same(f, 300)
 
 
 def test_short_containers_are_packed_once_they_vary():

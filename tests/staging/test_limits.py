@@ -41,6 +41,16 @@ def unrolled_nest(x):
             len({i, j})
 
 
+def regrouped(x):
+    groups, current = [], []
+    for i in range(2000):
+        current.append(x[i % 8])
+        if x[i % 8] > 12:
+            groups.append(current)
+            current = []
+    return groups
+
+
 def countdown(x):
     return 0 if x[0] < 1 else 1 + countdown(x - 1)
 
@@ -90,6 +100,7 @@ def growing_text(x):
         (unrolled, "4096 steps"),
         (unrolled_while, "4096 steps"),
         (unrolled_nest, "steps in all"),
+        (regrouped, "traced values"),
         (countdown, "recursion"),
         (fibonacci, "recursion"),
         (branching, "recursion"),

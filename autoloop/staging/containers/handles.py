@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from autoloop.staging.state.stores import Store, need_items
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.rows import Rows
 from autoloop.staging.templates.unpacking import item_of
+from autoloop.staging.templates.variants import Const, Number, Record, Template
 from autoloop.tracing import failures
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA, NONE, Origins
@@ -98,8 +99,15 @@ class Ragged(Store):
     def member(self, at: Int) -> Row:
         return Row(self, at)
 
+    def contents(self) -> tuple[Callable[..., Any], list[Any]]:
+        return _rows_of, [[self.spans], self.entries]
+
     def stacked(self, places: Array) -> Array:
         return _stacked(operands.as_array(self.entries), self.spans, places)
+
+
+def _rows_of(spans: list[tuple[int, int]], entries: list[Any]) -> list[list[Any]]:
+    return [entries[start : start + length] for start, length in spans]
 
 
 class Row(Handle):
@@ -152,6 +160,10 @@ def _stacked(whole: Array, spans: Rows, places: Array) -> Array:
     return whole[starts[:, None] + call(np.arange, lengths[0])]
 
 
+def template(cls: type, store: Store, place: Template) -> Template:
+    return (Record(objects.Shape(cls, (), store.position), ((Const(objects.Pin(store)),), place)),)
+
+
 def handle_of(value: Any) -> Any:
     """The handle of an array that is one of a container's, and any other value as it is."""
     return current().handles.get(id(value), (None, value))[1]
@@ -175,5 +187,9 @@ def require_no_identity(value: Any) -> None:
     if isinstance(value, (tuple, Choice)):
         for each in value if isinstance(value, tuple) else value.alternatives:
             require_no_identity(each)
+    elif isinstance(value, Rows):
+        for variant in value.item:
+            if not isinstance(variant, Number):
+                require_no_identity(variant.same.value if variant.same else [])
     elif not (is_number(value) or objects.is_value(value) or isinstance(value, (Handle, Spelled))):
         need_items(f"to hold a new {getattr(value, 'python_type', type(value)).__name__}")

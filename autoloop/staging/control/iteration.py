@@ -8,14 +8,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from autoloop.staging.control import branches
+from autoloop.staging.control.budget import Budget
 from autoloop.staging.control.loops import run_loop
 from autoloop.staging.control.steps import Fit, Lazy, Steps, source_of
 from autoloop.staging.control.truth import truth
 from autoloop.staging.state import seals
-from autoloop.tracing import failures, limits, places
+from autoloop.tracing import failures, places
 from autoloop.tracing.context import Reason, current
 from autoloop.tracing.origins import DATA, Loop, Origins, inputs_in
-from autoloop.tracing.signals import NeedsConstant, Refusal
+from autoloop.tracing.signals import NeedsConstant
 from autoloop.values import integers
 from autoloop.values.integers import Bool
 from autoloop.values.scalar import Scalar
@@ -134,26 +135,10 @@ def _cannot_unroll(origins: Origins, reason: Reason) -> NeedsConstant:
     return NeedsConstant(origins, reason.cause, reason.fix, reason.place)
 
 
-def _count_steps(count: int, reason: Reason) -> None:
-    trace = current()
-    trace.unrolled_steps += 1
-    if count > limits.UNROLLED_STEPS or trace.unrolled_steps > limits.UNROLLED_STEPS_IN_ALL:
-        most = (
-            f"{limits.UNROLLED_STEPS} steps"
-            if count > limits.UNROLLED_STEPS
-            else f"{limits.UNROLLED_STEPS_IN_ALL} steps in all"
-        )
-        raise Refusal(
-            f"{reason.cause} That needs the loop unrolled, to more than the limit of {most}.", reason.fix, reason.place
-        )
-
-
 def _unroll(steps: Steps, body: Body, stop: Stop, reason: Reason) -> None:
     trace, length = current(), steps.length()
     trace.note("unrolled", reason.cause)
-    if isinstance(length, int) and stop is None and length > limits.UNROLLED_STEPS:
-        _count_steps(length, reason)
-    outer = trace.unrolling
+    outer, budget = trace.unrolling, Budget(reason)
     go: Bool = True
     trace.unrolling *= max(length, 1) if isinstance(length, int) else 1
     try:
@@ -166,7 +151,7 @@ def _unroll(steps: Steps, body: Body, stop: Stop, reason: Reason) -> None:
                 return
             if length is None and isinstance(go, Scalar):
                 raise _cannot_unroll(go.origins, reason)
-            _count_steps(count + 1, reason)
+            budget.step(length if stop is None else None)
             branches.cond(go, functools.partial(_take_step, steps, body, count), lambda: None)
             go = _going(stop)
     finally:
@@ -179,8 +164,9 @@ def _take_step(steps: Steps, body: Body, count: int) -> None:
 
 def _unroll_iterator(items: Iterator[Any], body: Body, stop: Stop) -> None:
     current().note("unrolled", _ITERATOR.cause)
-    for count, item in enumerate(items, 1):
-        _count_steps(count, _ITERATOR)
+    budget = Budget(_ITERATOR)
+    for item in items:
+        budget.step()
         body(item)
         if isinstance(go := _going(stop), Scalar):
             raise _cannot_unroll(go.origins, _ITERATOR)
@@ -189,12 +175,13 @@ def _unroll_iterator(items: Iterator[Any], body: Body, stop: Stop) -> None:
 
 
 def _unroll_while(go: Bool, test: Callable[[], Any], body: Callable[[], Any], stop: Stop, reason: Reason) -> None:
-    for count in itertools.count(1):
+    budget = Budget(reason)
+    while True:
         if isinstance(go, Scalar):
             raise _cannot_unroll(go.origins, reason)
         if not go:
             return
-        _count_steps(count, reason)
+        budget.step()
         body()
         if isinstance(going := _going(stop), Scalar):
             # The rest goes inside the branch, where the variables of the test are still known.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from autoloop.tracing.origins import DATA, Origins
@@ -10,7 +11,10 @@ from autoloop.values.traced import Traced
 
 
 class Store(Traced):
-    """On the host it is the original at `position`. If it `can_change`, that is current only after the call."""
+    """On the host it is the original at `position`. If it `can_change`, that is current only after the call.
+
+    One that the function made has a negative position.
+    """
 
     can_change = True
 
@@ -23,6 +27,10 @@ class Store(Traced):
 
     def member(self, at: Any) -> Any:
         """The stand-in for one of the objects in it."""
+        raise NotImplementedError
+
+    def contents(self) -> tuple[Callable[..., Any], list[Any]]:
+        """For one that the function made: what builds its members on the host, and from what."""
         raise NotImplementedError
 
     def stacked(self, places: Any) -> Any:

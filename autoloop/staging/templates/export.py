@@ -107,6 +107,10 @@ class Exporter:
         if isinstance(value, Text):
             render, positions = value.render, list(map(self.output, value.values))
             return lambda run: render([np.asarray(run.values[at]) for at in positions])
+        if isinstance(value, Store) and value.position < 0:
+            build, parts = value.contents()
+            plans = list(map(self.entries, parts))
+            return lambda run: build(*(plan(run) for plan in plans))
         if isinstance(value, Store):
             return self.store(value)
         if type(value) is list:
