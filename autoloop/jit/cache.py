@@ -176,6 +176,9 @@ class Cache:
         if program.is_cropped and runner.executable is None:
             decisions.stop_packing() if program.has_packed else decisions.pad(f"{runner.obstacle.capitalize()}.")
             return self._runner(request, decisions)
+        if program.needs_native and runner.executable is None:
+            cause = f"A library function without a rule needs native code, and {runner.obstacle}."
+            raise refusal_at(self.place, cause, "Call that function outside.")
         return runner, walk
 
     def _compile(self, family: Family, request: Request) -> tuple[Runner, Walk]:

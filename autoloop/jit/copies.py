@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import types
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
@@ -13,18 +14,21 @@ from jax.extend.core import Primitive, set_current_trace, take_current_trace
 
 from autoloop.backends.native.direct import LENGTH
 from autoloop.ir.cropping import OPEN
-from autoloop.jit.inputs import Spec, Walk, fingerprint
+from autoloop.jit.inputs import SHARED, Spec, Walk, fingerprint
 from autoloop.jit.packs import PACKED, SMALL_INT, Column
 from autoloop.jit.sizes import LONGEST, Length, Open, Pattern, Position, leaf_at
 from autoloop.jit.stores import Stores
 from autoloop.library import border
+from autoloop.library.random import streams
+from autoloop.library.random.states import Sort
 from autoloop.staging.containers import lists
-from autoloop.staging.state import objects
+from autoloop.staging.state import objects, seals
 from autoloop.staging.state.hidden_state import Opaque
 from autoloop.staging.state.objects import Namespace, Pin, Shape
 from autoloop.staging.state.stores import need_items
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA, NONE, Input, Origins
+from autoloop.tracing.signals import refuse
 from autoloop.values import crops
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
@@ -69,6 +73,7 @@ class Copier:
         self.roots_with_constants: set[Hashable] = set()
         self.classes: list[type] = []
         self.stores = Stores(self)
+        self.streams: list[tuple[int, streams.Stream, tuple[Any, ...]]] = []
         self.narrowed = False
         self._functions: dict[int, types.FunctionType] = {}
         self._made: list[Any] = []
@@ -144,6 +149,8 @@ class Copier:
         return pin.value
 
     def _again(self, name: str, position: int) -> Any:
+        if position == SHARED:
+            refuse(f"`{name}` is the source of bits of a generator that is also given.", "Pass only the generator.")
         if position == PACKED:
             need_items("under another name too")
         return self._made[position]
@@ -201,6 +208,11 @@ class Copier:
         storage.writeable = writeable
         return self._keep(Array(storage, storage.own_view, Kind.NUMPY))
 
+    def _swapped(self, name: str, shape: Pattern, dtype: np.dtype, layout: str | None) -> Array:
+        """A copy in this machine's byte order."""
+        seals.seal(made := self.array(name, shape, dtype, True, layout), DATA)
+        return made
+
     def _jax(self, name: str, shape: tuple[int, ...], dtype: Any, weak: bool, is_tracer: bool) -> Any:
         if not is_tracer:
             border.note_jax()
@@ -231,6 +243,22 @@ class Copier:
         copied = self._all(keys, [f"a key of {name}"] * len(keys))
         names = (f"{name}[{key!r}]" if objects.is_plain_key(key) else f"{name}[...]" for key in copied)
         return self._keep(shape._replace(keys=tuple(copied)).fill(made, self._all(specs, names)), position)
+
+    def _stream(self, name: str, sort: Sort, specs: tuple[Spec, ...]) -> Any:
+        position, was_narrowed = self.reserve(), self.narrowed
+        roots, self.static_roots = self.static_roots, frozenset()
+        root, self._root = self._root, f"{position}"  # As an argument's, its array is data.
+        parts = self._all(specs, [name] * len(specs))
+        self.narrowed, self.static_roots, self._root = was_narrowed, roots, root
+        if not (current().direct and raws.index_dtype() == np.int64):
+            return self._keep(Opaque(sort.cls), position)
+        self._made[position] = made = streams.stand_in(sort, parts)
+        self.copies[id(made)] = Copy(made, position, None, self._root)
+        self.streams.append((position, made, made.saved()))
+        return made
+
+    def _method(self, name: str, method: str, owner: Spec) -> Any:
+        return functools.partial(streams.method_of, self._build(owner, name), method)
 
     def _opaque(self, name: str, cls: type) -> Opaque:
         return self._keep(Opaque(cls))

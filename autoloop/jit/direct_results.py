@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import types
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,7 @@ from autoloop.jit.outside import Outside
 from autoloop.jit.packs import PACKED
 from autoloop.jit.results import Results
 from autoloop.jit.stores import write_arrays
+from autoloop.library.random import states
 from autoloop.staging.containers import handles
 from autoloop.staging.state import objects
 from autoloop.staging.state.objects import UNBOUND, Namespace
@@ -159,6 +161,9 @@ class DirectResults(Results):
                 self.written.append(copy.position)
         changes = [change for copy in list(self.outside.copier.copies.values()) if (change := self._change(copy))]
         changes += self._changes_to_stores()
+        for position, stream, first in self.outside.copier.streams:
+            if any(map(operator.is_not, now := stream.saved(), first)):
+                changes.append(functools.partial(_write_store, states.restore, position, self.plan(now)))
         if not (arrays or changes):
             return None
 

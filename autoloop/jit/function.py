@@ -84,6 +84,14 @@ class Compiled(Generic[P, R]):
     def _autoloop_function(self) -> Callable[P, R]:
         return self._function
 
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        """Numba asks for this when a function under `njit` calls this one, which it then compiles itself."""
+        if "numba" not in sys.modules:
+            raise AttributeError("_numba_type_")
+        self._for_numba = sys.modules["numba"].njit(self._function)  # The type refers to it only weakly.
+        return self._for_numba._numba_type_
+
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if is_called_from_trace(args, kwargs):
             return Traced.rules.call(self._function, *args, **kwargs)
@@ -139,23 +147,23 @@ class Compiled(Generic[P, R]):
         settings = direct, jax.enable_x64.value, passes.skipped(), backend, care
         walk = Walk(LONG_CONTAINERS if direct and backend == "native" and care < _LITERAL else None)
         try:
-            key = self._key(walk, args, kwargs, settings)
+            key = self._key(walk, args, kwargs, settings) if kwargs or self._static else (*walk.specs(args), *settings)
             if found := (family := self._cache.families.get(key)) and family.find(walk):
                 return key, found[0], found[1]
-
-            def describe(packing: Packing | None) -> Described:
-                return Described(self._key(other := Walk(packing), args, kwargs, settings), other, count)
-
-            count = len(args) + len(kwargs)
-            return self._cache.get(Described(key, walk, count), describe, functools.partial(self._request, kwargs))
+            described = Described(key, walk, len(args) + len(kwargs))
+            describe = functools.partial(self._described, args, kwargs, settings)
+            return self._cache.get(described, describe, functools.partial(self._request, kwargs))
         except TooDeep:
             cause = f"An argument or a global holds containers more than {limits.INPUT_DEPTH} deep."
             raise refusal_at(self._cache.place, cause, "Pass the data in arrays.") from None
 
+    def _described(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], settings: tuple[Any, ...], packing: Packing | None
+    ) -> Described:
+        return Described(self._key(walk := Walk(packing), args, kwargs, settings), walk, len(args) + len(kwargs))
+
     def _key(self, walk: Walk, args: tuple[Any, ...], kwargs: dict[str, Any], settings: tuple[Any, ...]) -> Key:
         static = self._static
-        if not (static or kwargs):
-            return *walk.specs(args), *settings
         specs = [walk.spec(value, k in static or k - len(args) in static) for k, value in enumerate(args)]
         specs += [walk.spec(value, name in static) for name, value in kwargs.items()]
         return *specs, *kwargs, *settings
@@ -277,7 +285,7 @@ def autojit(
     def decorate(function: Any) -> Any:
         if isinstance(function, (staticmethod, classmethod)):
             return type(function)(decorate(function.__func__))
-        if not callable(function := unwrapped(function)):
+        if not callable(function := unwrapped(getattr(function, "py_func", function))):
             raise TypeError(f"autojit takes a function, not {type(function).__name__}")
         static = static_keys(function, static_argnums, static_argnames)
         return Compiled(function, static, dialect, checks, backend, cache)

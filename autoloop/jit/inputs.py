@@ -11,6 +11,8 @@ import jax
 import numpy as np
 
 from autoloop.jit.packs import PACKABLE, PACKED, SMALL_INT, Pack, Packing, Uneven
+from autoloop.library.python.numba_code import is_numbas
+from autoloop.library.random import states
 from autoloop.source import is_user_code
 from autoloop.staging.state import hidden_state, objects
 from autoloop.staging.state.objects import Pin
@@ -24,12 +26,17 @@ Spec = tuple[Any, ...]
 
 _LONG_LIST = 32
 _FUNCTIONS = (type, types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.sum), type(functools.cache(len)))
+_METHODS = (types.MethodType, types.BuiltinMethodType)
 _DESCRIPTORS = (staticmethod, classmethod, property, functools.cached_property)
 _is_supported = functools.cache(raws.is_supported)
 _PLAIN_DTYPES = frozenset(map(np.dtype, "?bhilBHILfdFD"))
 _FLOAT = "number", float, False
 _JAX_ARRAYS: set[type] = set()
 """The classes of concrete JAX arrays seen so far, since `isinstance` is slow for them."""
+
+
+SHARED = -2
+"""In place of an original's position: the object is the source of a generator's bits."""
 
 
 class TooDeep(Exception):
@@ -84,6 +91,9 @@ class Walk:
                 return "again", self.positions[id(value)]
             self._keep(value)
             dtype, flags = value.dtype, value.flags
+            if not dtype.isnative and _is_supported(native := dtype.newbyteorder()):
+                self.leaves.append(value.astype(native))
+                return "swapped", value.shape, native, layout_of(self.leaves[-1])
             if not _is_supported(dtype):
                 return "opaque", cls
             self.leaves.append(value)
@@ -173,6 +183,10 @@ class Walk:
             self._keep(value)
             self.leaves.append(column)
             return "numbers", len(column), type(value[0])
+        if cls in states.GENERATORS and (sort := states.sort_of(value)):
+            return self._generator(value, sort)
+        if cls in _METHODS and type(owner := value.__self__) in states.GENERATORS:
+            return "method", value.__name__, self.spec(owner)
         if _is_fixed(value):
             return "same", Pin(value)
         if cls is set:
@@ -200,6 +214,13 @@ class Walk:
         if cls is types.FunctionType:
             return self._function(value, shape, fields, static, depth)
         return "object", shape, tuple(self.specs(fields, static, depth))
+
+    def _generator(self, value: Any, sort: states.Sort) -> Spec:
+        """Its state is data. Two generators that share one source of bits cannot both hold it."""
+        is_shared = id(source := states.source_of(value)) in self.positions
+        self._keep(value)
+        self.positions.setdefault(id(source), SHARED)
+        return ("opaque", type(source)) if is_shared else ("stream", sort, tuple(self.specs(states.parts_of(value))))
 
     def _keys(self, keys: Iterable[Any], depth: int) -> tuple[Spec, ...]:
         """What a key's hash depends on is a constant."""
@@ -247,7 +268,7 @@ def _is_fixed(value: Any) -> bool:
         return value is objects.UNBOUND
     if jax.tree_util.is_tree_node(cls):
         return False
-    if cls.__name__ == "cython_function_or_method":
+    if cls.__name__ == "cython_function_or_method" or is_numbas(value):
         return True
     package = objects.package_of_class(cls)
     if package == "numpy" and cls.__module__.endswith("index_tricks_impl"):

@@ -91,34 +91,27 @@ class NativeRunner(Runner):
         return operands
 
     def run(self, walk: Walk, call: effects.Call | None) -> Any:
-        token = walk.has_packs and given.set(walk.originals)
-        try:
-            return self._run(walk, call)
-        except TooLong as why:
-            raise refusal_at(_place_of(*why.args) or self.place, *TOO_LONG) from None
-        finally:
-            if token:
-                given.reset(token)
-
-    def _run(self, walk: Walk, call: effects.Call | None) -> Any:
         program, executable = self.program, self.executable
         if executable is None:
             return super().run(walk, call)
         if program.written:
             self._check_overlap(walk)
         operands = walk.leaves if self.is_plain else self.operands(walk, call)
-        if executable.is_careful:
-            values = self._run_carefully(executable, operands, call)
-        elif (quick := executable.run(operands)) is not None:
-            values = quick
-        elif program.hopeful:
-            raise HopeFailed
-        else:
-            values = self._run_carefully(executable, operands, call)
-        run = Run(values, walk.originals)
-        if program.write_back:
-            program.write_back(run)
-        return program.result(run)  # type: ignore[misc]
+        token = walk.has_packs and given.set(walk.originals)
+        try:
+            if executable.is_careful or (values := executable.run(operands)) is None:
+                if program.hopeful and not executable.is_careful:
+                    raise HopeFailed
+                values = self._run_carefully(executable, operands, call)
+            run = Run(values, walk.originals)
+            if program.write_back:
+                program.write_back(run)
+            return program.result(run)  # type: ignore[misc]
+        except TooLong as why:
+            raise refusal_at(_place_of(*why.args) or self.place, *TOO_LONG) from None
+        finally:
+            if token:
+                given.reset(token)
 
     def _run_carefully(self, executable: Executable, operands: list[Any], call: effects.Call | None) -> list[Any]:
         try:

@@ -23,6 +23,8 @@ import numpy as np
 from autoloop.jit import roots
 from autoloop.jit.inputs import Walk, fingerprint
 from autoloop.jit.unconverted import is_user_module
+from autoloop.library.python import numba_code
+from autoloop.library.random.states import GENERATORS
 from autoloop.operators import NO_VALUE
 from autoloop.source import is_user_code, package_of
 from autoloop.staging.state import objects
@@ -35,6 +37,7 @@ _CODE = (
     "co_exceptiontable",
 )  # fmt: skip
 _PLAIN_DESCRIPTORS = ("builtins", "collections", "_collections", "enum", "autoloop")
+_BOUND_TO_PROCESS = (Traced, types.ModuleType, *GENERATORS)
 _HOLDERS = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
@@ -100,6 +103,8 @@ class Table:
             return cls.__name__, [self._form(getattr(value, name)) for name in _HOLDERS[cls]]
         if hasattr(cls, "_autoloop_function") and not isinstance(value, type):
             return "converted", self._form(value._autoloop_function())
+        if numba_code.is_numbas(value) and hasattr(value, "__wrapped__"):
+            return cls.__name__, self._form(value.__wrapped__)
         if isinstance(value, type):
             is_users = objects.package_of_class(value) is None
             return (
@@ -181,7 +186,7 @@ class _Pickler(pickle.Pickler):
             return importlib.import_module, (value.__name__,)
         is_users_class = isinstance(value, type) and objects.package_of_class(value) is None
         is_users_function = cls is types.FunctionType and is_user_code(value.__code__)
-        if is_users_class or is_users_function or cls is object or isinstance(value, (Traced, types.ModuleType)):
+        if is_users_class or is_users_function or cls is object or isinstance(value, _BOUND_TO_PROCESS):
             name = cls.__name__ if isinstance(value, Traced) else getattr(value, "__name__", "an object")
             raise Unstorable(f"it refers to `{name}` in a way that another process cannot follow")
         return NotImplemented

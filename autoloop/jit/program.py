@@ -64,6 +64,7 @@ class Program:
     is_cropped: bool
     is_general: bool
     has_packed: bool
+    needs_native: bool
     wide: bool
     hopeful: bool
     backend: Backend
@@ -109,9 +110,13 @@ def trace_program(request: Request, decisions: Decisions) -> Program:
             decisions.stop_packing()
         elif is_refused and isinstance(signal, Refusal):
             error = first_refusal = first_refusal or signal.error(last_line(request.function))
-            if not (attempt.trace.crops and attempt.trace.has_cropped):
+            if attempt.trace.crops and attempt.trace.has_cropped:
+                decisions.pad(signal.cause + (f" That is at line {signal.place.line}." if signal.place else ""))
+            elif decisions.streams:
+                decisions.streams = False
+                decisions.pad("")
+            else:
                 raise error from None
-            decisions.pad(signal.cause + (f" That is at line {signal.place.line}." if signal.place else ""))
 
 
 def _decide(signal: NeedsConstant, decisions: Decisions) -> bool:
@@ -228,6 +233,7 @@ class _Attempt:
             inputs=list(compress(positions, used)),
             lengths=copier.lengths,
             is_cropped=self.trace.has_cropped,
+            needs_native=self.trace.needs_native,
             has_packed=self.trace.has_packed,
             is_general=self.trace.is_general,
             wide=self.wide,

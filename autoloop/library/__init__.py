@@ -19,13 +19,14 @@ from autoloop.library.python import (
     ordering,
     statements,
     text,
+    typed_buffers,
     user_code,
 )
 from autoloop.staging.containers import lists
 from autoloop.staging.control import branches, iteration
 from autoloop.values.traced import Traced
 
-__all__ = ["OPERATORS", "algorithms", "conversions", "math_module", "products", "selection"]
+__all__ = ["OPERATORS", "algorithms", "conversions", "math_module", "products", "selection", "typed_buffers"]
 
 
 def _mod(left: Any, right: Any) -> Any:

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from autoloop.library import border
-from autoloop.library.arrays import ufuncs
+from autoloop.library.arrays import sparse, ufuncs
 from autoloop.library.numbers import by_type, elementwise, python_numbers
 from autoloop.library.numbers.python_numbers import python_operator
 from autoloop.library.python import packed, strings, text
@@ -41,6 +41,8 @@ def operate(name: str, *values: Any) -> Any:
     for k, value in enumerate(values):
         if isinstance(value, Choice):
             return _on_choice(name, values[:k], value, values[k + 1 :])
+    if name == "matmul" and sparse.is_csr(values[0]):
+        return sparse.product(*values)
     if any(isinstance(value, Handle) for value in values):
         return _with_handles(name, values)
     if any(isinstance(value, Spelled) for value in values):

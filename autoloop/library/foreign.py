@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import collections
 import functools
 import inspect
@@ -13,14 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from autoloop.library import known
-from autoloop.library.arrays import borrowed, creation, reductions, ufuncs
+from autoloop.library import any_function, known
+from autoloop.library.arrays import borrowed, creation, distributions, reductions, ufuncs
 from autoloop.library.numbers import by_type
 from autoloop.library.purity import READ_SETTINGS, check_repeatable, without_drawing
-from autoloop.library.python import attributes, containers, packed, strings, text
-from autoloop.library.table import Rule, call, lacking, name_of, rule_for
+from autoloop.library.python import attributes, containers, numba_code, packed, progress, strings, text
+from autoloop.library.random import making
+from autoloop.library.table import Lacking, Rule, call, lacking, name_of, rule_for
 from autoloop.source import is_user_code
-from autoloop.staging.containers import lists
+from autoloop.staging.containers import lists, stand_ins
 from autoloop.staging.containers.handles import Handle
 from autoloop.staging.containers.letters import Chars, Spelled
 from autoloop.staging.control import branches
@@ -49,7 +51,15 @@ def call_library(function: Any, package: str, args: Args, kwargs: Kwargs) -> Any
         return strings.method(name, Chars.of(owner), *args, **kwargs)
     if isinstance(owner, str) and name in text.TEXT_METHODS:
         return text.method(name, owner, *args, **kwargs)
-    if rule := _rule_of_family(function, len(args)):
+    if package == "numba":
+        return call(numba_code.plain_form(function), *args, **kwargs)
+    if package == "tqdm":
+        return progress.in_place_of(function)(*args, **kwargs)
+    if type(owner) is array.array and name != "tolist":
+        stand_ins.require_if_needed(owner, known.is_known(args))
+    if instead := making.in_place_of(function, args, kwargs):
+        return call(instead, *args, **kwargs)
+    if rule := _rule_of_family(function, args):
         return apply_rule(function, rule, args, kwargs)
     check_repeatable(function, package, args, kwargs)
     if any(function is each for each in READ_SETTINGS):
@@ -62,19 +72,38 @@ def call_library(function: Any, package: str, args: Args, kwargs: Kwargs) -> Any
     return _call_standard(function, package, args, kwargs)
 
 
-def _rule_of_family(function: Any, arg_count: int) -> Rule | None:
-    """Ufuncs, their methods and the scalar types are too many for the table."""
+def _rule_of_family(function: Any, args: Args) -> Rule | None:
+    """Ufuncs, their methods, the scalar types and the methods of distributions are too many for the table."""
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     if isinstance(function, np.ufunc):
-        return Rule(functools.partial(ufuncs.call, function), always=arg_count > function.nin)
+        return Rule(functools.partial(ufuncs.call, function), always=len(args) > function.nin)
     if isinstance(owner, np.ufunc) and name in reductions.UFUNC_METHODS:
         return Rule(functools.partial(reductions.UFUNC_METHODS[name], owner), always=name == "at")
     if isinstance(function, type) and issubclass(function, (np.number, np.bool_)):
         return Rule(functools.partial(creation.scalar_constructor, function))
-    return None
+    return distributions.rule_of(args[0], name) if args else None
 
 
 def apply_rule(function: Any, rule: Rule, args: Args, kwargs: Kwargs) -> Any:
+    if "numba" in sys.modules:
+        args = list(map(numba_code.as_dtype, args))
+        kwargs = {name: numba_code.as_dtype(each) for name, each in kwargs.items()}
+    try:
+        return _by_rule(function, rule, args, kwargs)
+    except Lacking as signal:
+        if signal is not current().signal or not (_is_numerical(function) and _can_be_left(args, kwargs)):
+            raise
+    current().signal = None
+    return any_function.call(name_of(function), function, args, kwargs)
+
+
+def _can_be_left(args: Args, kwargs: Kwargs) -> bool:
+    """To the library, at run time."""
+    writes = kwargs.get("out") is not None or any(kwargs[name] for name in kwargs if name.startswith("overwrite"))
+    return any_function.is_possible() and not writes
+
+
+def _by_rule(function: Any, rule: Rule, args: Args, kwargs: Kwargs) -> Any:
     if not rule.takes_choices and (split := _split_on_choice(function, args, kwargs)):
         return branches.for_each(*split)
     if current().stores and _is_numerical(function):
@@ -163,6 +192,10 @@ def _call_numerical(function: Any, args: Args, kwargs: Kwargs) -> Any:
     for value in (*args, *kwargs.values()):
         if isinstance(value, hidden_state.Opaque):
             value.constant("")
+    is_method = hidden_state.has_hidden_state(getattr(function, "__self__", None))
+    is_varying = origins_of(args, kwargs) & DATA or current().decisions.any_size
+    if is_varying and not (is_method or isinstance(function, np.vectorize)) and _can_be_left(args, kwargs):
+        return any_function.call(name_of(function), function, args, kwargs)
     if origins_of(args, kwargs) & DATA:
         lacking(np.vectorize if isinstance(function, np.vectorize) else function)
     need_constant(origins_of(args, kwargs), f"by `{name_of(function)}`, which runs only on constants")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
-from autoloop.tracing.signals import refuse
+from autoloop.tracing.signals import Refusal
 from autoloop.values.traced import Traced
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -68,10 +68,14 @@ def name_of(function: Any) -> str:
     return ".".join([*public, name])
 
 
+class Lacking(Refusal):
+    """No rule covers this use of a library function."""
+
+
 def lacking(what: Any, how: str = "") -> NoReturn:
     """`what` is a function or a name, and `how` says which use of it."""
     name = what if isinstance(what, str) else name_of(what)
-    refuse(
+    raise Lacking(
         f"`{name}`{how and ' '}{how} is not supported on values known only at run time.",
         "Call it outside the function, or write it with the functions that the manual lists.",
     )

@@ -29,7 +29,7 @@ JAX_PACKAGES = frozenset(
         "orbax",
     }
 )
-_LIBRARIES = JAX_PACKAGES | {"autoloop", "ml_dtypes", "numba", "numpy", "opt_einsum", "pandas", "scipy"}
+_LIBRARIES = JAX_PACKAGES | {"autoloop", "ml_dtypes", "numba", "numpy", "opt_einsum", "pandas", "scipy", "tqdm"}
 _STANDARD_LIBRARY = {Path(os.path.realpath(sysconfig.get_path(name))) for name in ("stdlib", "platstdlib")}
 
 

@@ -13,7 +13,6 @@ from autoloop.errors import AutoloopError
 from autoloop.tools import support
 from autoloop.tools.files import Function, SourceFile, imports, in_scope
 
-_GENERATORS = ("numpy.random.default_rng", "numpy.random.RandomState", "numpy.random.Generator", "random.Random")
 _KNOWN_ATTRIBUTES = ("shape", "size", "ndim", "dtype")
 
 
@@ -53,9 +52,6 @@ class _Names:
         if isinstance(node, ast.Attribute):
             owner = self.full_name(node.value, seen)
             return owner and f"{owner}.{node.attr}"
-        if isinstance(node, ast.Call):
-            maker = self.full_name(node.func, seen)
-            return f"{maker}()" if maker in _GENERATORS else None
         if not isinstance(node, ast.Name) or node.id in seen:
             return None
         if node.id in self.imported:

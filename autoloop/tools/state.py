@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dis
+import random
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +13,7 @@ import jax
 import numpy as np
 
 from autoloop.jit.function import unwrapped
+from autoloop.library.random import states
 from autoloop.source import is_user_code
 from autoloop.source.compiling import walk_code
 from autoloop.staging.state import hidden_state, objects
@@ -42,7 +44,7 @@ def copied(value: Any) -> Any:
     memo: dict[int, Any] = {}
     bases: dict[int, np.ndarray] = {}
     for each in _reachable(value, through_code=False):
-        # Hidden state often cannot be copied, and need not be: a function that uses it is refused.
+        # Hidden state often cannot be copied, and need not be: a generator is put back, and the rest is refused.
         if isinstance(each, (jax.Array, types.ModuleType)) or hidden_state.has_hidden_state(each):
             memo[id(each)] = each
         elif type(each) is np.ndarray and each.size and not each.dtype.hasobject:
@@ -113,6 +115,10 @@ class Surroundings:
                     self._arrays.append((each, each.copy()))
             elif not isinstance(each, types.FunctionType) and (parts := objects.split(each)) and parts[0].is_mutable:
                 self._containers.append((each, parts[0], list(parts[1])))
+        reached = _reachable((function, functions, arguments, np.random.random, random.random), through_code=True)
+        owners = (getattr(each, "__self__", each) if callable(each) else each for each in reached)
+        generators = (each for each in owners if type(each) in states.GENERATORS and states.sort_of(each))
+        self._generators = [(each, states.parts_of(each)) for each in generators]
 
     def values(self) -> dict[str, Any]:
         """Copies of the data among them."""
@@ -132,3 +138,5 @@ class Surroundings:
             array[...] = contents
         for container, shape, fields in self._containers:
             shape.fill(container, fields)
+        for generator, parts in self._generators:
+            states.restore(generator, parts)

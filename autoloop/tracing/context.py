@@ -30,7 +30,8 @@ class Decisions:
     and takes an unproven index in a loop not to be negative. If that fails, the call is repeated with the exact one.
 
     With `any_size`, no size is made a constant for speed alone. `padded` says why windows cannot be cropped.
-    With `packs`, large globals and new tables are packed as large arguments are.
+    With `packs`, large globals and new tables are packed as large arguments are. `streams` says whether the random
+    generators that the function makes are data; it is `None` until one needs to be.
     """
 
     static: dict[Input, Reason] = field(default_factory=dict)
@@ -40,11 +41,13 @@ class Decisions:
     assigned_inputs: set[Hashable] = field(default_factory=set)
     stand_ins: set[Hashable] = field(default_factory=set)
     replaced_items: set[str] = field(default_factory=set)
+    forms: dict[Hashable, tuple[Any, ...]] = field(default_factory=dict)
     hopeful: bool = False
     uses_jax: bool = False
     any_size: bool = False
     padded: str = ""
     packs: bool = True
+    streams: bool | None = None
     callbacks_reach_host: bool = False
 
     def stop_packing(self) -> None:
@@ -111,7 +114,7 @@ class Trace:
         self.decisions, self.checks, self.direct, self.native = decisions, checks, direct, native
         self.differentiable = not direct
         self.crops = native and not (decisions.uses_jax or decisions.padded)
-        self.has_cropped = self.has_packed = False
+        self.has_cropped = self.has_packed = self.needs_native = False
         self.process_bound = ""
         """Why another process might trace something else."""
         self.blocks = [Block(start=0)]

@@ -140,16 +140,9 @@ def test_objects_that_cannot_be_copied_still_give_their_attributes():
         assert fast(matrix, argparse.Namespace(scale=scale)).tolist() == [scale**2 * k for k in (1, 2, 3)]
 
 
-RNG = np.random.default_rng(0)
-DRAW = RNG.normal
 ITEMS = iter(range(9))
 HIDDEN_STATE = [
-    lambda x: x + np.random.rand(),
-    lambda x: x + np.random.default_rng().normal(),
-    lambda x: x + RNG.normal(),
-    lambda x: x + DRAW(),
-    lambda x: x + random.random(),
-    lambda x: x + random.Random().random(),
+    lambda x: x + random.SystemRandom().random(),
     lambda x: x + time.time(),
     lambda x: x + next(ITEMS),
     lambda x: x + sum(ITEMS),

@@ -37,6 +37,7 @@ BAD = """
 import random
 import time as clock
 import numpy
+import scipy, secrets
 import numpy as np
 from numpy.random import rand
 from autoloop import autojit
@@ -45,14 +46,13 @@ rng = np.random.default_rng(0)
 start = clock.time()
 
 def helper(x):
-    return numpy.polynomial.legendre.legfit(x, x, 2)  # found: is not supported
+    return scipy.optimize.minimize(abs, x)  # found: is not supported
 
 @autojit
 def noisy(x):
-    x = x + np.random.normal()  # found: random
-    x = x + rand()  # found: random
-    x = x + rng.normal()  # found: random
-    return helper(x) + random.random()  # found: random
+    x = x + np.random.normal() + rand() + rng.normal() + random.random() + numpy.roots(x)
+    x = x + secrets.randbelow(3)  # found: random
+    return helper(x) + scipy.stats.norm.rvs()  # found: random
 
 def timed(x):
     import os

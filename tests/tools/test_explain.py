@@ -1,5 +1,6 @@
 import html
 import inspect
+import os
 
 import jax
 import numpy as np
@@ -141,5 +142,5 @@ def test_a_lambda_and_a_comprehension():
 
 
 def test_a_refusal_is_raised():
-    with pytest.raises(AutoloopError, match="random"):
-        explain(lambda x: x + np.random.rand(), 1.0)
+    with pytest.raises(AutoloopError, match="outside"):
+        explain(lambda x: x + os.getpid(), 1.0)

@@ -54,8 +54,8 @@ def test_exceptions_are_compared_by_type():
 
 
 def test_a_refusal_is_a_false_report():
-    report = verify(lambda x: x + np.random.rand(), 1.0)
-    assert not report and isinstance(report.refusal, AutoloopError) and "random" in str(report)
+    report = verify(lambda x: x + os.getpid(), 1.0)
+    assert not report and isinstance(report.refusal, AutoloopError) and "outside" in str(report)
 
 
 def test_globals_and_closures_are_put_back():
@@ -168,3 +168,9 @@ def test_an_argument_that_cannot_be_copied():
 def test_arguments_that_do_not_fit_are_the_callers_mistake_and_no_agreement():
     with pytest.raises(TypeError, match="missing"):
         verify(running_sum)
+
+
+def test_generators_start_alike_for_both_runs_and_are_left_as_they_were():
+    rng, before = np.random.default_rng(0), np.random.get_state()[2]
+    assert verify(lambda rng: rng.random() + np.random.rand(), rng)
+    assert rng.random() == np.random.default_rng(0).random() and np.random.get_state()[2] == before

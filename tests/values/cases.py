@@ -124,10 +124,10 @@ def assert_cases(cases, inputs, compile=autojit):
     assert not faults, "\n" + "\n".join(faults)
 
 
-def assert_refused(case, inputs, naming):
+def assert_refused(case, inputs, naming, **options):
     [(_, function, make)], _ = programs([case], inputs)
     assert not isinstance(outcome(function, make()), Exception)
-    error = outcome(autojit(function), make())
+    error = outcome(autojit(function, **options), make())
     assert isinstance(error, AutoloopError), repr(error)
     assert naming in error.cause and error.line
 

@@ -15,7 +15,7 @@ from autoloop.library import known
 from autoloop.library.arrays import ufuncs
 from autoloop.library.arrays.reshaping import is_contiguous
 from autoloop.library.arrays.shaping import with_ndim
-from autoloop.library.table import call, enter, implements, xp
+from autoloop.library.table import call, enter, implements, lacking, xp
 from autoloop.staging.containers import lists
 from autoloop.staging.control.steps import Range
 from autoloop.tracing.origins import NONE
@@ -291,3 +291,12 @@ enter({function: functools.partial(_on_examples, function) for function in _OF_T
 implements(np.shape)(lambda a: as_array(a).shape)
 implements(np.ndim)(lambda a: as_array(a).ndim)
 implements(np.size)(lambda a, axis=None: as_array(a).size if axis is None else as_array(a).shape[axis])
+
+
+@implements(np.require)
+def _require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
+    letters = {each[0].upper() for each in requirements or ()}
+    if not letters <= {"C", "A", "E"}:
+        lacking(np.require, "with these requirements")
+    array = xp.asarray(a, dtype)
+    return xp.ascontiguousarray(array) if "C" in letters and array.ndim else array

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import logging
 import types
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import jax
 import numpy as np
 
 from autoloop.library import known
-from autoloop.library.arrays import array_methods
+from autoloop.library.arrays import array_methods, sparse
 from autoloop.library.python import packed, strings, text
 from autoloop.library.python.comparisons import is_not
 from autoloop.library.table import call, implements
@@ -99,7 +100,7 @@ def get_attr(value: Any, name: str) -> Any:
         return _of_instance(value, name)
     if isinstance(value, enum.Enum) and objects.package_of_class(cls) is None:
         return _of_member(value, name)
-    if _has_own_attributes(value, name):
+    if _has_own_attributes(value, name) or (isinstance(value, logging.Logger) and not hasattr(cls, name)):
         return outside.attribute(value, name)
     found = getattr(value, name)
     if objects.is_mutable(value):
@@ -181,6 +182,8 @@ def _of_traced(value: Traced, name: str) -> Any:
         return functools.partial(strings.method, name, value)
     if isinstance(value, Text) and name in text.TEXT_METHODS:
         return functools.partial(text.method, name, value)
+    if name == "dot" and sparse.is_csr(value):
+        return functools.partial(sparse.product, value)
     if isinstance(value, Range) and name in ("start", "stop", "step"):
         return getattr(value, name)
     if isinstance(value, hidden_state.Opaque) and not callable(getattr(value.python_type, name, None)):

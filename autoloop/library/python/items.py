@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import collections
 import operator
 from typing import Any, NoReturn
@@ -267,6 +268,8 @@ def _on_object(name: str, plain: Any, value: Any, *args: Any) -> Any:
         return joining.concatenated(value, *args)
     if objects.package_of_class(cls) == "numpy" and hasattr(cls, "__getitem__") and not hasattr(cls, "__len__"):
         return known.run(plain, (value, *args), {})
+    if cls is array.array:
+        stand_ins.require_if_needed(value, known.is_known(args))
     if hidden_state.has_hidden_state(value):
         hidden_state.touch(value)
     return plain(value, *args)

@@ -35,6 +35,15 @@ def require(container: Any, use: str) -> NoReturn:
         need_constant(DATA, use, "Make it inside the function, or use an array.")
 
 
+def require_if_needed(container: Any, are_operands_known: bool) -> None:
+    """For a real object whose state the journal cannot see."""
+    trace = current()
+    if id(container) in trace.sites and not (
+        are_operands_known and trace.block.start <= trace.stateful[id(container)][1]
+    ):
+        require(container, f"with an {type(container).__name__}")
+
+
 def start_over_when(lacks_key: Any, mapping: dict[Any, Any]) -> bool:
     """Have a run that finds a new key for `mapping` start over with a stand-in. False if it cannot."""
     trace = current()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import random
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -25,6 +27,7 @@ _STATELESS = (
     np.iinfo,
     tuple,
     property,
+    logging.Logger,  # What it does is left to it, at run time.
 )
 
 
@@ -70,6 +73,15 @@ class Opaque(Subscriptable):
 
     def constant(self, use: str, fix: str = "") -> Any:
         name = self.python_type.__name__
+        if self.python_type in (np.random.Generator, np.random.RandomState, random.Random):
+            if current().direct:
+                refuse(
+                    f"A {name} draws in 64 bits, and JAX is set to 32.", "Set `jax_enable_x64`, or use `jax.random`."
+                )
+            refuse(
+                f"Under a JAX transformation, a {name} from outside the function would repeat its draws.",
+                "Pass in a seed, and make the generator inside: `rng = np.random.default_rng(seed)`.",
+            )
         if hasattr(self.python_type, "__array__"):
             kind = "An array whose dtype is not a number" if self.python_type is np.ndarray else f"A {name}"
             refuse(f"{kind} does not behave as a plain numeric array does.", "Pass `np.asarray` of the numbers in it.")

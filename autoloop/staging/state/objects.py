@@ -68,6 +68,7 @@ class StandIn:
     """Takes the place of a `python_type` while tracing. Its attributes are all its state."""
 
     python_type: type
+    can_leave = True
 
     def plain(self) -> Any:
         """The real object, once the attributes hold plain values."""

@@ -107,6 +107,9 @@ class Exporter:
         if isinstance(value, Text):
             render, positions = value.render, list(map(self.output, value.values))
             return lambda run: render([np.asarray(run.values[at]) for at in positions])
+        if isinstance(value, objects.StandIn) and not value.can_leave:
+            cause = f"A {value.python_type.__name__} that the compiled code made or holds would outlive it."
+            refuse(cause, "Return or store the values that it gives instead.")
         if isinstance(value, Store) and value.position < 0:
             build, parts = value.contents()
             plans = list(map(self.entries, parts))

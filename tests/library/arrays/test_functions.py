@@ -239,4 +239,4 @@ def test_as_numpy_does(subject):
     ],
 )
 def test_what_is_lacking_is_named(case, naming):
-    assert_refused(case, INPUTS, naming)
+    assert_refused(case, INPUTS, naming, backend="xla")

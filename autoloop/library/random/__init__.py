@@ -1,0 +1,1 @@
+"""Random generators as data, which give the streams of NumPy and of Python draw for draw."""
