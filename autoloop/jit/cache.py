@@ -129,7 +129,7 @@ class Cache:
         if found := family and family.find(walk):
             return found
         if self.uses_disk and (found := storing.load(request, self.loaded)):
-            _put(self.sizes, described.kind(sizes := []), Sizes(sizes))
+            _put(self.sizes, described.kind(sizes := list[int]()), Sizes(sizes))
             _put(self.families, key, Family(request.may_hope)).add(*found, len(walk.leaves))
             return found
         is_free = key[-1] is not Care.LITERAL

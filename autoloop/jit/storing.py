@@ -78,7 +78,7 @@ def _examined(root: Root, walk: Walk, table: Table) -> tuple[Root, str]:
 def _recipe(root: Root) -> Root:
     """Without what it found in this process."""
     if root.maker is not None:
-        return Root(root.name, len, (), True, maker=root.maker)
+        return Root(root.name, Walk.size, (), True, maker=root.maker)
     return root._replace(spec=(), value=NOTHING if root.value is NOTHING else None, contents=root.contents and ())
 
 

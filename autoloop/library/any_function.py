@@ -7,6 +7,7 @@ The run that gets there learns the form of the result from the real arguments, a
 from __future__ import annotations
 
 import itertools
+import pickle
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
@@ -35,6 +36,10 @@ from autoloop.values.array import Array
 _MOST_FORMS = 4
 _RAISED, _NEW_FORM = -1, -2
 _FIX = "Call it outside the function."
+_OF_MEMORY = frozenset({
+    "as_ctypes", "as_strided", "byte_bounds", "broadcast", "from_dlpack", "frombuffer", "isfortran", "may_share_memory",
+    "ndarray", "nditer", "nested_iters", "require", "shares_memory",
+})  # fmt: skip
 _latest = threading.local()
 
 
@@ -69,6 +74,14 @@ class _Arguments(Exporter):
 
 def is_possible() -> bool:
     return real_calls.are_possible() and guesses.can_start_over()
+
+
+def can_take(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """The library gets copies, so it must neither write to them nor ask where their items are in memory."""
+    writes = kwargs.get("out") is not None or any(kwargs[name] for name in kwargs if name.startswith("overwrite"))
+    options = {each for each in (*args, *kwargs.values()) if type(each) is str}
+    sees_memory = getattr(function, "__name__", "") in _OF_MEMORY or not options.isdisjoint(("K", "A", "k", "a"))
+    return is_possible() and not (writes or sees_memory)
 
 
 def call(name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -142,7 +155,10 @@ class _RealCall:
         args, kwargs = given = self.plan(Run(arrays))
         inputs = list(_arrays_in(given))
         before = [each.tobytes() for each in inputs]
+        state = None if self.forms else pickle.dumps(np.random.get_state())
         value = self.function(*args, **kwargs)
+        if state and state != pickle.dumps(np.random.get_state()):
+            raise self._refusal("draws from a random state that compiled code cannot advance")
         if before != [each.tobytes() for each in inputs]:
             raise self._refusal("changes an array in place, which is not supported for it")
         leaves: list[Any] = []

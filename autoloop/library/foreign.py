@@ -47,7 +47,7 @@ def call_library(function: Any, package: str, args: Args, kwargs: Kwargs) -> Any
         return call(attributes.get_attr(args[0], name), *args[1:], **kwargs)
     if type(owner) in (*objects.SEQUENCES, *objects.DICTS) or isinstance(owner, objects.Namespace):
         return containers.method(owner, name, *args, **kwargs)
-    if type(owner) in (str, bytes) and name in strings.SEARCHES and args and isinstance(args[0], Spelled):
+    if isinstance(owner, (str, bytes)) and name in strings.SEARCHES and args and isinstance(args[0], Spelled):
         return strings.method(name, Chars.of(owner), *args, **kwargs)
     if isinstance(owner, str) and name in text.TEXT_METHODS:
         return text.method(name, owner, *args, **kwargs)
@@ -91,16 +91,12 @@ def apply_rule(function: Any, rule: Rule, args: Args, kwargs: Kwargs) -> Any:
     try:
         return _by_rule(function, rule, args, kwargs)
     except Lacking as signal:
-        if signal is not current().signal or not (_is_numerical(function) and _can_be_left(args, kwargs)):
+        if signal is not current().signal or not (
+            _is_numerical(function) and any_function.can_take(function, args, kwargs)
+        ):
             raise
     current().signal = None
     return any_function.call(name_of(function), function, args, kwargs)
-
-
-def _can_be_left(args: Args, kwargs: Kwargs) -> bool:
-    """To the library, at run time."""
-    writes = kwargs.get("out") is not None or any(kwargs[name] for name in kwargs if name.startswith("overwrite"))
-    return any_function.is_possible() and not writes
 
 
 def _by_rule(function: Any, rule: Rule, args: Args, kwargs: Kwargs) -> Any:
@@ -194,7 +190,11 @@ def _call_numerical(function: Any, args: Args, kwargs: Kwargs) -> Any:
             value.constant("")
     is_method = hidden_state.has_hidden_state(getattr(function, "__self__", None))
     is_varying = origins_of(args, kwargs) & DATA or current().decisions.any_size
-    if is_varying and not (is_method or isinstance(function, np.vectorize)) and _can_be_left(args, kwargs):
+    if (
+        is_varying
+        and not (is_method or isinstance(function, np.vectorize))
+        and any_function.can_take(function, args, kwargs)
+    ):
         return any_function.call(name_of(function), function, args, kwargs)
     if origins_of(args, kwargs) & DATA:
         lacking(np.vectorize if isinstance(function, np.vectorize) else function)

@@ -31,8 +31,9 @@ LOG = logging.getLogger("a.solver")
         "np.linalg.eig(x[k : k + 4].reshape(2, 2) - [[0, 3], [0, 0]]).eigenvalues",
         "np.polynomial.chebyshev.chebval(x[k], [1, 2, x[0]])",
         "np.quantile(x, 0.3 * k, method='hazen')",
-        "np.require(x, np.float32, ['C']), np.require(x, None, 'O')",
+        "np.require(x, np.float32, ['C'])",
         "np.linalg.eig(x[: k + 1])",
+        "np.lib.stride_tricks.as_strided(x[1:], (2 + k, 2), (x.strides[0],) * 2) * 1",
     ],
 )
 def test_it_is_left_to_its_library(expression):
@@ -52,6 +53,8 @@ def test_one_that_is_never_reached_is_never_run():
     [
         ("return scipy.integrate.quad(lambda t: t, 0, x[0])", "given a function"),
         ("return scipy.stats.norm(x[0])", "cannot hold"),
+        ("return np.lib.stride_tricks.as_strided(x[:2], (3,), (8,))", "outside"),
+        ("return np.shares_memory(x, x)", "not supported"),
         ("y = np.real_if_close(x[None].T)\n    y[0] = 5", "changed in place"),
     ],
 )

@@ -11,10 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from autoloop.library import known
-from autoloop.library.table import enter, implements, xp
+from autoloop.library.arrays import reshaping
+from autoloop.library.table import enter, implements, lacking, xp
+from autoloop.staging.control.truth import truth
+from autoloop.staging.state import seals
+from autoloop.tracing import failures
 from autoloop.tracing.origins import DATA, NONE
 from autoloop.values import buffers, integers, windows
 from autoloop.values import raw as raws
@@ -155,6 +159,24 @@ def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
     window_shape = known.plain(window_shape, "as the size of a sliding window")
     places = sliding_window_view(np.arange(x.data().size).reshape(x.bounds), window_shape, axis)
     return derived(x, lambda data: data.reshape(-1)[places], None)
+
+
+@implements(as_strided)
+def _as_strided(x: Any, shape: Any, strides: Any, writeable: bool = True) -> Array:
+    """For reading: it is a copy, so a later write to either is refused."""
+    x = as_array(x)
+    if x.layout != "C" or reshaping.has_gaps(x):
+        lacking(as_strided, "of an array that is not contiguous")
+    places: Any = 0
+    for length, stride in zip(shape, strides, strict=True):
+        places = xp.asarray(places)[..., None] + xp.arange(length) * stride
+    is_stray = xp.any((places < 0) | (places >= x.size * x.dtype.itemsize) | (places % x.dtype.itemsize != 0))
+    cause = "`as_strided` reaches outside the items of its array."
+    failures.refuse_when(integers.flag(truth(is_stray)), cause, "Give it the whole array.", always=True)
+    made = xp.ravel(x)[places // x.dtype.itemsize]
+    for array in (x, made):
+        seals.seal(array, DATA)
+    return made
 
 
 @implements(np.diagonal, always=True)

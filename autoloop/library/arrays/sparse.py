@@ -18,7 +18,7 @@ def is_csr(value: Any) -> bool:
     return cls.__name__ in ("csr_matrix", "csr_array") and cls.__module__.startswith("scipy.sparse")
 
 
-def product(matrix: Opaque, other: Any) -> Any:
+def product(matrix: Any, other: Any) -> Any:
     data, columns, starts, shape = (call(getattr, matrix, name) for name in ("data", "indices", "indptr", "shape"))
     dense = xp.asarray(other)
     if len(shape) != 2 or dense.ndim not in (1, 2):

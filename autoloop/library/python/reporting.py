@@ -56,8 +56,9 @@ def _log(logger: logging.Logger | None, level: Any, message: Any, *args: Any) ->
 
 
 def _give_record(logger: logging.Logger | None, place: Place, level: int, message: Any, args: Any) -> None:
-    if logger is None and not (logger := logging.root).handlers:
-        logging.basicConfig()
+    if logger is None:
+        logging.basicConfig()  # It does nothing if there are handlers.
+        logger = logging.root
     if logger.isEnabledFor(level):
         logger.handle(
             logger.makeRecord(logger.name, level, place.file, place.line, message, args, None, place.function)

@@ -83,7 +83,7 @@ def _of_real(function: Any, *args: Any, **kwargs: Any) -> streams.Stream:
 def _seeded(function: Any, seed: Scalar) -> streams.Stream:
     stream = _of_real(function, 0)
     if function is np.random.default_rng:
-        raise_when(integers.less(seed := integers.as_index(seed), 0), ValueError, "expected non-negative integer")
+        raise_when(integers.less(integers.as_index(seed), 0), ValueError, "expected non-negative integer")
         stream.bits.seed(seed)
     else:
         call(stream.seed, seed)

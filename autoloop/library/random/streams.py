@@ -153,7 +153,7 @@ class _OfNumPy(Stream):
         return loc + scale * _shaped(self.one_normal, size, float, (loc, scale))
 
     def compiled_lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
-        _not_negative(*_floats(sigma), "sigma")
+        _not_negative(_floats(sigma)[0], "sigma")
         return _floats(xp.exp(self.compiled_normal(mean, sigma, size)))[0]
 
     def compiled_exponential(self, scale: Any = 1.0, size: Any = None) -> Any:

@@ -111,8 +111,8 @@ class Exporter:
             cause = f"A {value.python_type.__name__} that the compiled code made or holds would outlive it."
             refuse(cause, "Return or store the values that it gives instead.")
         if isinstance(value, Store) and value.position < 0:
-            build, parts = value.contents()
-            plans = list(map(self.entries, parts))
+            build, contents = value.contents()
+            plans = list(map(self.entries, contents))
             return lambda run: build(*(plan(run) for plan in plans))
         if isinstance(value, Store):
             return self.store(value)
