@@ -29,7 +29,7 @@ def draw(axes, rows, title, order_by):
 
 def main(npbench, scalar, output):
     figure, (left, right) = plt.subplots(
-        1, 2, figsize=(11, 4.6), sharey=True, width_ratios=(4, 1), layout="constrained"
+        1, 2, figsize=(11, 4.6), sharey=True, width_ratios=(5, 2), layout="constrained"
     )
     draw(left, json.loads(Path(npbench).read_text()), "NPBench, preset S", "jax")
     draw(right, json.loads(Path(scalar).read_text()), "Scalar loops", "numba")

@@ -74,7 +74,8 @@ STATEMENTS = {
         "if p in table:\n    table[p] += 1", "p = <int> % 13",
     ],
     "text": [
-        "c = <char>", "word = <text>", "letters.append(<char>)", "letters.append(<text>)", "p = <int> % 13",
+        "c = <char>", "word += <char>", "word = <text>", "letters.append(<char>)", "letters.append(<text>)",
+        "p = <int> % 13", "word = <text>[:2] + <text>[:3]",
         "letters = <text>.split()", "print(<char>, <text>)", "names[<index>] = <text>",
     ],
     "errors": ["p = xs[<int> * 9]", "p = <Row>[<digit>]", "q = table[<int>]", "c = <text>[<digit>]"],

@@ -319,6 +319,25 @@ def reads_prose(text):
     return capitals, digits, shifted, [word.strip(",.") for word in text.split()], text.split(", ")[0], text.upper()
 
 
+@packed(prose)
+def builds_text(text):
+    shifted, backwards = "", "!"
+    for letter in text:
+        shifted += chr(ord(letter) + 3) if letter.islower() else letter
+        if letter != " ":
+            backwards = letter + backwards
+    return shifted, backwards[2:9], shifted[4] in backwards, text[:2] + "-" + text[-2:]
+
+
+@packed(numbers)
+def counts_change(coins):
+    ways = [1] + [0] * (coins[0] + 40)
+    for coin in coins:
+        for i in range(abs(coin) + 9, len(ways)):
+            ways[i] += ways[i - abs(coin) - 9]
+    return ways[-1]
+
+
 @packed(words)
 def compares_words(items):
     return max(items), sorted(items), [word for word in items if word and word == word[::-1]], items.count("")
@@ -346,6 +365,14 @@ def prints_and_raises(text):
 def one_row_many_times(rows):
     rows[0][1] = 5
     return rows[7][1]
+
+
+@unpacked(bases)
+def formats_runs(text):
+    out, run = "", 1
+    for k in range(1, len(text)):
+        out, run = (out, run + 1) if text[k] == text[k - 1] else (f"{out}{run}{text[k - 1]}", 1)
+    return out
 
 
 @unpacked(graph)

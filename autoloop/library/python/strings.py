@@ -11,8 +11,9 @@ import numpy as np
 
 from autoloop.library.python import text
 from autoloop.library.python.rewritten import rewritten
-from autoloop.library.table import binds, implements
-from autoloop.staging.containers.letters import LAST_ASCII, LAST_CODE, Char, Chars, Spelled, in_case
+from autoloop.library.table import binds, call, implements
+from autoloop.staging.containers import lists
+from autoloop.staging.containers.letters import LAST_ASCII, LAST_CODE, Built, Char, Chars, Spelled, in_case
 from autoloop.staging.control import branches
 from autoloop.staging.control.truth import truth
 from autoloop.staging.state.stores import need_items
@@ -53,11 +54,13 @@ def get_item(value: Spelled, index: Any) -> Any:
         message = "string index out of range" if value.python_type is str else "index out of range"
         return value.item(position(integers.as_index(index), value.length, message))
     if not isinstance(value, Chars):
-        need_items("to slice one character")
+        return Built.from_parts([lists.get(_codes(value), index)])
     return value.sliced(*resolve(index, value.length))
 
 
 def operate(name: str, *values: Any) -> Any:
+    if name == "add" and all(map(_is_str, values)):
+        return Built.from_parts([_codes(values[0]) + _codes(values[1])])
     if name not in _COMPARISONS:
         return text.operate(name, *values)
     ours, other = values if isinstance(values[0], Spelled) else values[::-1]
@@ -72,6 +75,16 @@ def operate(name: str, *values: Any) -> Any:
         equal = branches.cond(integers.equal(a.length, b.length), lambda: _matches(a, 0, b), lambda: False)
         return equal if name == "eq" else integers.negate(equal)
     return getattr(operator, name)(_difference(a, b), 0)
+
+
+def _is_str(value: Any) -> bool:
+    return type(value) is str or (isinstance(value, Spelled) and value.python_type is str)
+
+
+def _codes(value: Any) -> list[Any]:
+    if isinstance(value, (Built, Char)):
+        return value.codes if isinstance(value, Built) else [value.number]
+    return list(map(ord, value)) if type(value) is str else call(list, call(map, ord, value))
 
 
 def _is_whole_argument(value: Spelled) -> bool:

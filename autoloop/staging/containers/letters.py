@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from autoloop.staging.containers import lists
 from autoloop.staging.state.stores import Store, need_items
+from autoloop.staging.templates.rows import length_of
 from autoloop.tracing.origins import DATA, Origins
 from autoloop.values import integers
 from autoloop.values import raw as raws
@@ -103,6 +105,25 @@ class Chars(Spelled):
     def sliced(self, first: Int, step: Int, length: Int) -> Chars:
         start = integers.add(self.start, integers.mul(first, self.step))
         return Chars(self.store, start, integers.mul(step, self.step), length, self.case)
+
+
+class Built(Spelled):
+    """Text that the function has put together. Its list of codes is never changed."""
+
+    python_type = str
+
+    def __init__(self, codes: list[Any]) -> None:
+        self.codes, self.length = codes, length_of(codes)
+
+    @staticmethod
+    def from_parts(parts: Sequence[Any]) -> Any:
+        return "".join(map(chr, parts[0])) if {int}.issuperset(map(type, parts[0])) else Built(parts[0])
+
+    def parts(self) -> tuple[Any, ...]:
+        return (self.codes,)
+
+    def code(self, at: Int) -> Int:
+        return integers.within(lists.item_at(self.codes, at), 0, LAST_CODE)
 
 
 def in_case(code: Int, case: str) -> Int:

@@ -121,10 +121,17 @@ def doubt(error: BaseException) -> bool:
         last = last.tb_next
     is_meant = last is not None and last.tb_frame.f_code.co_code[last.tb_lasti] in _RAISES
     by_user = last is not None and is_meant and places.is_user_code(last.tb_frame.f_code)
-    is_pythons = (is_meant and isinstance(error, (LookupError, ArithmeticError))) or _is_about_none(error)
+    is_pythons = (
+        (is_meant or _is_out_of_text(error)) and isinstance(error, (LookupError, ArithmeticError))
+    ) or _is_about_none(error)
     if current().is_general and not (by_user or is_pythons):
         crops.need_padding(DATA, f"It may raise {type(error).__name__}.")
     return by_user
+
+
+def _is_out_of_text(error: BaseException) -> bool:
+    """Text that a loop builds is traced as the empty string too."""
+    return error.args == ("string index out of range",)
 
 
 def _is_about_none(error: BaseException) -> bool:

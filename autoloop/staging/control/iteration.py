@@ -7,12 +7,14 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from autoloop.staging.containers.letters import Letters
 from autoloop.staging.control import branches
 from autoloop.staging.control.budget import Budget
 from autoloop.staging.control.loops import run_loop
 from autoloop.staging.control.steps import Fit, Lazy, Steps, source_of
 from autoloop.staging.control.truth import truth
 from autoloop.staging.state import seals
+from autoloop.staging.state.stores import need_items
 from autoloop.tracing import failures, places
 from autoloop.tracing.context import Reason, current
 from autoloop.tracing.origins import DATA, Loop, Origins, inputs_in
@@ -137,6 +139,8 @@ def _cannot_unroll(origins: Origins, reason: Reason) -> NeedsConstant:
 
 def _unroll(steps: Steps, body: Body, stop: Stop, reason: Reason) -> None:
     trace, length = current(), steps.length()
+    if reason.place and any(isinstance(store, Letters) for store in trace.stores):
+        need_items("in a loop that must be unrolled")  # With the text as a constant, most of that folds away.
     trace.note("unrolled", reason.cause)
     outer, budget = trace.unrolling, Budget(reason)
     go: Bool = True

@@ -24,7 +24,7 @@ from autoloop.staging.templates.merging import Layout, describe
 from autoloop.staging.templates.numbers import type_key
 from autoloop.staging.templates.packing import Packer
 from autoloop.staging.templates.unpacking import Unpacker
-from autoloop.staging.templates.variants import Number, Template, Tensor, position_of
+from autoloop.staging.templates.variants import Number, Template, Tensor, Words, position_of
 from autoloop.tracing import failures
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import NONE, Loop, Origins
@@ -197,6 +197,8 @@ class _StagedLoop:
             if template != before[entry]:
                 self.unsettled = entry.name(self.journal.names()) or self.unsettled
                 shapes = sum(isinstance(variant, Tensor) for variant in template)
+                # With packed text there is a better way to try: the same text as a constant.
+                shapes += sum(isinstance(variant, Words) for variant in template) * bool(current().stores)
                 if shapes > _MOST_SHAPES or (
                     len(before[entry]) > _MANY_VARIANTS and len(template) > 2 * len(before[entry])
                 ):

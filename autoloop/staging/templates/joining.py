@@ -173,4 +173,4 @@ def known_count(count: int) -> Number:
 def _added(a: Number, b: Number) -> Number:
     if a.lo == a.hi and b.lo == b.hi:
         return known_count(a.lo + b.lo)
-    return Number(a.dtype, Kind.PYTHON, True, a.lo + b.lo, a.hi + b.hi, None, a.origins | b.origins)
+    return Number(a.dtype, Kind.PYTHON, True, a.lo + b.lo, min(a.hi + b.hi, OPEN), None, a.origins | b.origins)
