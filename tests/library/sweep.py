@@ -50,9 +50,20 @@ KEYWORDS = {
 UNSPECIFIED = {
     "empty": "its contents", "empty_like": "its contents", "partition": "the order", "argpartition": "the order",
     "argsort": "the order of ties", "ndarray": "its contents", "iinfo": "equality", "finfo": "equality",
+    "cho_factor": "the other triangle",
 }  # fmt: skip
-UNDEFINED = re.compile(r"np\.u(int|long)\w*\(._[fc]\d+_edge|np\.interp\(\w+, [VW]|.*searchsorted\([VR]|V.*searchsorted")
+UNDEFINED = re.compile(
+    r"np\.u(int|long)\w*\(._[fc]\d+_edge|np\.interp\(\w+, [VW]|np\.searchsorted\([VRm]|V.*searchsorted"
+)
 """NaN as an unsigned integer, and a search among points that are not in order."""
+LEFT_OUT = re.compile(r"np\.(roll|tile)\(\w+, [VW]_[fb]|np\.lexsort\([VS]|.*lu_factor\([VS]|.*fftfreq\(S_(u|i._edge)")
+"""Arguments outside what the function is for, which it takes by accident."""
+ROUNDED = re.compile(r".*(factorial|multigammaln|scipy\.linalg\.norm)\(._f4|.*special.factorial\(._[iu]._edge")
+"""SciPy works in the narrow type, and gives 64 bits."""
+
+
+def _is_fair(case):
+    return not (UNDEFINED.match(case) or LEFT_OUT.match(case) or ROUNDED.match(case))
 
 
 def _edges(dtype):
@@ -132,7 +143,7 @@ def calls_of(name):
         (arguments, code)
         for arguments in cases.lines(ARGUMENTS)
         for code in [next((code for code in DTYPES[:2] if _works(_written(name, arguments, code))), None)]
-        if code and (name[0] != "." or arguments[0] in "VRP") and not UNDEFINED.match(_written(name, arguments, code))
+        if code and (name[0] != "." or arguments[0] in "VRPs") and _is_fair(_written(name, arguments, code))
     )
     found = []
     for arguments, code in itertools.islice(fitting, 2):
@@ -140,8 +151,11 @@ def calls_of(name):
         found += [_written(name, arguments, suffix) for suffix in suffixes]
         keywords = (f"{key}={value}" for key in _parameters(name) for value in KEYWORDS.get(key, "").split())
         found += [_written(name, arguments, code, keyword) for keyword in keywords]
-    found = [case for case in dict.fromkeys(found) if _works(case) and not UNDEFINED.match(case)]
-    return [f"np.shape({case})" for case in found] if name.rpartition(".")[2] in UNSPECIFIED else found
+    found = [case for case in dict.fromkeys(found) if _works(case) and _is_fair(case)]
+    if name == ".partition":
+        return [f"{case}, {case.partition('.')[0]}.sort()" for case in found]
+    shaped = "np.shape({}[0])" if name.endswith("cho_factor") else "np.shape({})"
+    return list(map(shaped.format, found)) if name.rpartition(".")[2] in UNSPECIFIED else found
 
 
 def faults(calls):

@@ -102,6 +102,8 @@ def _apply(module: str, name: str, function: Any, twin: Callable[..., Any], /, *
             *arrays, failed = call.portable(*call.operands)
             call.check(failed, origins)
     made = [result(array, Kind.NUMPY, origins, layout) for array in arrays]
+    if name == "matrix_rank" and plain_args and np.ndim(plain_args[0]) < 2:
+        return made[0].item()
     if name == "lstsq":
         made[1] = _residuals(made[1], made[2], plain_args[0].shape)
     return declared.packed(module, call.with_results(made))
@@ -154,7 +156,7 @@ def _on_windows(module: str, name: str, function: Any, twin: Any, args: Any, kwa
 
 def _is_compiled(name: str, operands: Sequence[Raw]) -> bool:
     is_small = all(each.ndim <= 2 and max(each.shape, default=0) <= substitution.MAX_ROWS for each in operands)
-    if name == "unwrap" and any(each.dtype.kind == "u" for each in operands):
+    if name == "unwrap" and any(each.dtype.kind in "iu" and each.ndim for each in operands):
         return False  # NumPy takes the differences before it converts them.
     return name in _COMPILED or (name in ("cho_solve", "solve_triangular") and is_small)
 

@@ -36,8 +36,8 @@ def _softmax(x: Any, axis: Any = None) -> Any:
 
 
 def _log_softmax(x: Any, axis: Any = None) -> Any:
-    x = as_array(x) * 1.0
-    shifted = x - _peak(x, axis)
+    x = as_array(x)
+    shifted = x - (xp.max(x, axis, keepdims=True) if x.letter in "iu" else _peak(x * 1.0, axis))
     return shifted - xp.log(xp.sum(xp.exp(shifted), axis, keepdims=True))
 
 
@@ -59,7 +59,8 @@ def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, che
         require_finite(a)
     value = statistics.norm(a, ord, axis, keepdims)
     from_blas = a.ndim == 1 and a.dtype.char in "fdFD" and ord in (None, 2) and axis is None and not keepdims
-    return value.item() if from_blas else value
+    from_lapack = a.ndim == 2 and a.dtype.char in "fdFD" and ord in (1, np.inf) and axis is None and not keepdims
+    return value.item() if from_blas or from_lapack else value
 
 
 SPECIAL: dict[str, Callable[..., Any]] = {

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import jax.scipy.linalg
 import numpy as np
@@ -96,7 +97,15 @@ def _polyder(p: Any, m: int = 1) -> Any:
     return p
 
 
+def _toeplitz(c: Raw, r: Raw | None = None) -> Raw:
+    """JAX's is a convolution, which spreads a NaN."""
+    c, r = jnp.atleast_1d(c), jnp.atleast_1d(jnp.conj(c) if r is None else r)
+    below = np.arange(c.shape[-1])[:, None] - np.arange(r.shape[-1])
+    return jnp.where(below >= 0, c[..., np.maximum(below, 0)], r[..., np.maximum(-below, 0)])
+
+
 TWINS: dict[str, Callable[..., Any]] = {
+    "scipy.linalg.toeplitz": _toeplitz,
     "numpy.polyder": _polyder,
     "numpy.linalg.cholesky": _cholesky,
     "numpy.linalg.det": _det,

@@ -56,6 +56,7 @@ def _polar(z: Any) -> tuple[Any, Scalar]:
 
 @implements(cmath.rect)
 def _rect(r: Any, phi: Any) -> Any:
+    r = call(float, r)
     return call(complex, r * call(math.cos, phi), r * call(math.sin, phi))
 
 

@@ -41,6 +41,8 @@ def _natural(n: Any, message: str) -> Int:
 @implements(math.gcd)
 def _gcd(*numbers: Any) -> Scalar:
     data = functools.reduce(elementwise.gcd, map(_raw, (0, *numbers)))
+    if any(integers.lower(n) < -_largest() for n in numbers):
+        failures.refuse_when(data < 0, "The greatest common divisor does not fit in 64 bits.", "Use smaller numbers.")
     return integers.bounded(data, 0, _largest(), origins_of(*numbers))
 
 

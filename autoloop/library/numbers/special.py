@@ -62,6 +62,14 @@ def _beta(a: Raw, b: Raw) -> Raw:
     return size * jnp.where(_is_pole(a) | _is_pole(b), sign_at_pole, sign)
 
 
+def _divergence(function: Callable[[Raw, Raw], Raw], x: Raw, y: Raw) -> Raw:
+    return jnp.where(jnp.isnan(x) | jnp.isnan(y), np.nan, jnp.where((x < 0) | (y < 0), np.inf, function(x, y)))
+
+
+def _rel_entr(x: Raw, y: Raw) -> Raw:
+    return jnp.where((x == np.inf) & (y < np.inf), np.inf, special.rel_entr(x, y))
+
+
 _MENDED: dict[str, Callable[..., Raw]] = {
     "beta": _beta,
     "betaln": _betaln,
@@ -71,11 +79,13 @@ _MENDED: dict[str, Callable[..., Raw]] = {
     "gamma": functools.partial(exact_at_integers, special.gamma),
     "gammainc": lambda a, x: jnp.where((a == 0) & (x > 0), 1, special.gammainc(a, x)),
     "gammaincc": lambda a, x: jnp.where((a == 0) & (x > 0), 0, special.gammaincc(a, x)),
+    "gammaln": lambda x: jnp.where(x == -np.inf, x, special.gammaln(x)),
+    "kl_div": functools.partial(_divergence, special.kl_div),
     "log_expit": lambda x: -jnp.logaddexp(0, -x),
+    "rel_entr": functools.partial(_divergence, _rel_entr),
 }
 _AS_IN_JAX = """
-    betainc entr erf erfc erfinv exp1 expit gammaln gammasgn i0 i0e i1 i1e kl_div log_ndtr logit ndtr ndtri
-    rel_entr spence xlog1py xlogy
+    betainc entr erf erfc erfinv exp1 expit gammasgn i0 i0e i1 i1e log_ndtr logit ndtr ndtri spence xlog1py xlogy
 """
 # These compile to a few operations, which fuse and run on vectors.
 _COMPILED = "digamma entr erf erfc erfinv expit gammaln gammasgn kl_div log_expit ndtr rel_entr xlog1py xlogy"
