@@ -52,9 +52,7 @@ UNSPECIFIED = {
     "argsort": "the order of ties", "ndarray": "its contents", "iinfo": "equality", "finfo": "equality",
     "cho_factor": "the other triangle",
 }  # fmt: skip
-UNDEFINED = re.compile(
-    r"np\.u(int|long)\w*\(._[fc]\d+_edge|np\.interp\(\w+, [VW]|np\.searchsorted\([VRm]|V.*searchsorted"
-)
+UNDEFINED = re.compile(r"np\.u(int|long)\w*\(._[fc]\d+_edge|np\.interp\(\w+, [VW]|(np\.|V.*)searchsorted\([^s]")
 """NaN as an unsigned integer, and a search among points that are not in order."""
 LEFT_OUT = re.compile(r"np\.(roll|tile)\(\w+, [VW]_[fb]|np\.lexsort\([VS]|.*lu_factor\([VS]|.*fftfreq\(S_(u|i._edge)")
 """Arguments outside what the function is for, which it takes by accident."""

@@ -17,7 +17,7 @@ from autoloop.tracing.origins import NONE
 from autoloop.values import crops, integers
 from autoloop.values.traced import Kind, origins_of
 
-_MANY_ROWS = 256
+_FEW_ROWS, _MANY_ROWS = 8, 256
 
 
 def of_new_rows(rows: Lazy) -> Any:
@@ -28,7 +28,7 @@ def of_new_rows(rows: Lazy) -> Any:
     source = source_of(rows)
     count = source.length() if isinstance(source, Steps) else None
     crops.prefer_constant(origins_of(count))
-    if count is None or (isinstance(count, int) and count <= _MANY_ROWS):
+    if count is None or (isinstance(count, int) and count <= (_FEW_ROWS if trace.stores else _MANY_ROWS)):
         return Lazy(lambda: source)
     trace.has_cropped = trace.has_packed = True
     trace.outside.unconverted.need_operators()

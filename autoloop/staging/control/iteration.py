@@ -139,7 +139,8 @@ def _cannot_unroll(origins: Origins, reason: Reason) -> NeedsConstant:
 
 def _unroll(steps: Steps, body: Body, stop: Stop, reason: Reason) -> None:
     trace, length = current(), steps.length()
-    if reason.place and any(isinstance(store, Letters) for store in trace.stores):
+    is_long = not isinstance(length, int) or length >= _SHORTEST[Fit.ITEMS]
+    if reason.place and is_long and any(isinstance(store, Letters) for store in trace.stores):
         need_items("in a loop that must be unrolled")  # With the text as a constant, most of that folds away.
     trace.note("unrolled", reason.cause)
     outer, budget = trace.unrolling, Budget(reason)
