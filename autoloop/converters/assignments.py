@@ -17,6 +17,9 @@ from autoloop.converters.context import Rewriter
 from autoloop.converters.nodes import assign, at, constant, load, store, tuple_of
 from autoloop.converters.order import commute, plain_names
 
+HANDED_OVER = "_handed_over"
+"""The name of a value on its way into an item or an attribute. Nothing reads it again."""
+
 
 def deleted_targets(targets: list[gast.AST]) -> Iterator[gast.AST]:
     for target in targets:
@@ -54,8 +57,8 @@ class Assignments(Rewriter):
             return self.unpack(target.elts, value)
         statements: list[gast.AST] = []
         if not commute(self.context, value, _operands(target)):  # Python evaluates the value first.
-            statements.append(assign(self.context.reused("value"), value))
-            value = load(self.context.reused("value"))
+            statements.append(assign(self.context.reused(HANDED_OVER), value))
+            value = load(self.context.reused(HANDED_OVER))
         write = self.context.call(_operator("set", target), target.value, key_of(target, self.context), value)
         return [*statements, gast.Expr(at(target, write))]
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import types
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -19,9 +20,10 @@ from autoloop.jit.packs import PACKED, SMALL_INT, Column
 from autoloop.jit.sizes import LONGEST, Length, Open, Pattern, Position, leaf_at
 from autoloop.jit.stores import Stores
 from autoloop.library import border
+from autoloop.library.python import given_dicts
 from autoloop.library.random import streams
 from autoloop.library.random.states import Sort
-from autoloop.staging.containers import lists
+from autoloop.staging.containers import lists, stand_ins
 from autoloop.staging.state import objects, seals
 from autoloop.staging.state.hidden_state import Opaque
 from autoloop.staging.state.objects import Namespace, Pin, Shape
@@ -78,17 +80,22 @@ class Copier:
         self._functions: dict[int, types.FunctionType] = {}
         self._made: list[Any] = []
         self._root: Hashable = None
-        self._leaf_count = self._first_leaf = self._function_count = self._size_count = 0
+        self._leaf_count = self._first_leaf = self._first_made = self._function_count = self._size_count = 0
         with take_current_trace() as top:
             self._top = top
 
     def copy(self, spec: Spec, root: Hashable, name: str) -> Any:
-        self._root, self._first_leaf = root, self._leaf_count
+        self._root, self._first_leaf, self._first_made = root, self._leaf_count, len(self._made)
         return self._build(spec, name)
 
     def parameter(self, position: Position, shape: tuple[int, ...], dtype: Any) -> Any:
         with set_current_trace(self._top):
             return input_p.bind(aval=jax.core.ShapedArray(shape, dtype), position=position)
+
+    @contextlib.contextmanager
+    def at_top(self) -> Iterator[None]:
+        with set_current_trace(self._top), current().at_top():
+            yield
 
     def _build(self, spec: Spec, name: str) -> Any:
         return getattr(self, f"_{spec[0]}")(name, *spec[1:])
@@ -231,18 +238,28 @@ class Copier:
             return self._keep(list(map(cls, column)))
         return self._keep(lists.of_numbers(column, count, _kind_of_class(cls), origins))
 
-    def _set(self, name: str, members: tuple[Spec, ...]) -> set[Any]:
+    def _set(self, name: str, members: tuple[Spec, ...]) -> Any:
         position = self.reserve(made := set[Any]())
         if all(spec[0] == "same" for spec in members):
-            return self._keep(self.walk.originals[position].copy(), position)  # A copy keeps the order.
+            return self._keyed(self.walk.originals[position].copy(), position)  # A copy keeps the order.
         made.update(self._all(members, [f"a member of {name}"] * len(members)))
-        return self._keep(made, position)
+        return self._keyed(made, position)
+
+    def _keyed(self, real: Any, position: int) -> Any:
+        """The set or dict, or a stand-in if an earlier attempt showed that it takes keys from the data."""
+        trace, site = current(), (self._root, position - self._first_made)
+        if stand_ins.is_needed(site):
+            with self.at_top():
+                return self._keep(self.stores.keyed(given_dicts.stand_in(real), position), position)
+        if trace.direct:
+            trace.sites[id(real)] = real, site
+        return self._keep(real, position)
 
     def _mapping(self, name: str, shape: Shape, keys: tuple[Spec, ...], specs: tuple[Spec, ...]) -> Any:
         position = self.reserve(made := shape.empty())
         copied = self._all(keys, [f"a key of {name}"] * len(keys))
         names = (f"{name}[{key!r}]" if objects.is_plain_key(key) else f"{name}[...]" for key in copied)
-        return self._keep(shape._replace(keys=tuple(copied)).fill(made, self._all(specs, names)), position)
+        return self._keyed(shape._replace(keys=tuple(copied)).fill(made, self._all(specs, names)), position)
 
     def _stream(self, name: str, sort: Sort, specs: tuple[Spec, ...]) -> Any:
         position, was_narrowed = self.reserve(), self.narrowed
@@ -267,7 +284,8 @@ class Copier:
         return [self._build(spec, name) for spec, name in zip(specs, names)]
 
     def _dict(self, name: str, keys: tuple[Any, ...], specs: tuple[Spec, ...]) -> Any:
-        return self._object(name, Shape(dict, keys), specs)
+        position, shape = self.reserve(made := dict[str, Any]()), Shape(dict, keys)
+        return self._keyed(shape.fill(made, self._all(specs, _field_names(name, shape, len(specs)))), position)
 
     def _object(self, name: str, shape: Shape, specs: tuple[Spec, ...]) -> Any:
         self.classes.append(shape.cls)

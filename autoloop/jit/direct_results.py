@@ -16,7 +16,7 @@ from autoloop.jit.copies import Copy
 from autoloop.jit.outside import Outside
 from autoloop.jit.packs import PACKED
 from autoloop.jit.results import Results
-from autoloop.jit.stores import write_arrays
+from autoloop.jit.stores import write_arrays, write_table
 from autoloop.library.random import states
 from autoloop.staging.containers import handles
 from autoloop.staging.state import objects
@@ -163,7 +163,7 @@ class DirectResults(Results):
         changes += self._changes_to_stores()
         for position, stream, first in self.outside.copier.streams:
             if any(map(operator.is_not, now := stream.saved(), first)):
-                changes.append(functools.partial(_write_store, states.restore, position, self.plan(now)))
+                changes.append(functools.partial(_write_store, states.restore, position, [self.plan(now)]))
         if not (arrays or changes):
             return None
 
@@ -179,17 +179,24 @@ class DirectResults(Results):
 
     def _changes_to_stores(self) -> list[Callable[[Run], None]]:
         stores, walk = self.outside.copier.stores, self.outside.walk
-        changes = [
-            functools.partial(_write_store, write, position, self.entries(entries))
-            for entries, first, position, write in stores.watched
-            if len(entries) != 1 or entries[0] is not first
-        ]
+        watched, changes = [each for each in stores.watched if each.has_changed()], []
+        for made, first_count, values in stores.tables:
+            if made.table.changes is not first_count or (made.table.pool is not None and values.has_changed()):
+                whole = Results.build(self, made, -current().tick())
+                changes.append(functools.partial(_write_store, write_table, values.position, [whole]))
+            elif values.has_changed():
+                watched.append(values)
+            else:
+                continue
+            self._check_unwatched(self.outside.copier.copies[id(made)], None)
+        for columns, _, position, write in watched:
+            changes.append(functools.partial(_write_store, write, position, list(map(self.entries, columns))))
         for store, are_own in stores.joined:
             if self.written and not are_own:
                 need_items("as a view, by a function that writes to arrays")
             if (at := self.given[id(store.whole.buffer)].position) in self.written:
                 whole = functools.partial(_original, at)
-                changes.append(functools.partial(_write_store, write_arrays, store.position, whole))
+                changes.append(functools.partial(_write_store, write_arrays, store.position, [whole]))
         frozen = self.outside.unconverted.frozen
         if changes and any(key in frozen for key, at in walk.positions.items() if at == PACKED):
             need_items("by code that is not converted")
@@ -244,5 +251,5 @@ def _original(position: int, run: Run) -> Any:
     return run.originals[position]
 
 
-def _write_store(write: Callable[[Any, Any], None], position: int, contents: Plan, run: Run) -> None:
-    write(run.originals[position], contents(run))
+def _write_store(write: Callable[..., None], position: int, contents: list[Plan], run: Run) -> None:
+    write(run.originals[position], *[plan(run) for plan in contents])

@@ -31,7 +31,7 @@ PACKED = -1
 """In place of an original's position: the object is inside a packed container."""
 
 TEXTS = (str, bytes)
-MAPPINGS = (dict, collections.defaultdict, collections.Counter)
+MAPPINGS = (dict, collections.defaultdict, collections.Counter, collections.OrderedDict, set)
 PACKABLE = frozenset({list, *TEXTS, *MAPPINGS})
 _LONG, _LONG_TEXT, _MANY_PARTS = 32, 16, 8
 _MOST_FIELDS, _DEEPEST = 64, 8
@@ -91,15 +91,13 @@ class Pack:
         keys = list(value)
         self.originals.append(Keys(keys))
         key_column = self._counted(keys, 0)
-        if not _has_order(key_column) or any(leaf.dtype.kind == "f" and np.isnan(leaf).any() for leaf in self.leaves):
+        if not _are_keys(key_column) or any(leaf.dtype.kind in "fc" and np.isnan(leaf).any() for leaf in self.leaves):
             raise Uneven
-        is_plain = key_column[0] == "numbers"
-        order = np.argsort(self.leaves[0]) if is_plain else sorted(range(len(keys)), key=keys.__getitem__)
-        self.leaves.append(np.asarray(order, np.int64))
         factory = getattr(value, "default_factory", None)
-        if factory not in (None, int, float):
+        if factory not in (None, int, float, list, set, dict):
             raise Uneven
-        return "table", type(value), factory, key_column, self._column(list(value.values()), 0)
+        values = ("nothing",) if type(value) is set else self._column(list(value.values()), 0)
+        return "table", type(value), factory, key_column, values
 
     def _counted(self, items: Sequence[Any], depth: int) -> Column:
         """A column with a leaf, which tells its length."""
@@ -217,7 +215,7 @@ def _is_small(column: np.ndarray) -> bool:
     return not column.size or bool(column.min() >= -SMALL_INT and column.max() <= SMALL_INT)
 
 
-def _has_order(column: Column) -> bool:
+def _are_keys(column: Column) -> bool:
     if column[0] == "tuples":
-        return column[1].cls is tuple and all(map(_has_order, column[2]))
-    return column[0] in ("texts", "reals") or (column[0] == "numbers" and np.dtype(column[1]).kind != "c")
+        return column[1].cls.__eq__ is tuple.__eq__ and all(map(_are_keys, column[2]))
+    return column[0] in ("texts", "reals", "numbers", "members", "optional", "nothing")

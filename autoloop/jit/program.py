@@ -106,8 +106,15 @@ def trace_program(request: Request, decisions: Decisions) -> Program:
         is_refused = isinstance(signal, Refusal) and not (
             isinstance(signal, NeedsConstant) and _decide(signal, decisions)
         )
+        if is_refused and isinstance(signal, Refusal) and _use_stand_ins(signal, decisions):
+            continue
         if attempt.trace.has_packed and (is_refused or decisions.padded):
             decisions.stop_packing()
+        elif attempt.trace.has_hashed and (is_refused or decisions.padded):
+            if is_refused and isinstance(signal, Refusal):
+                first_refusal = first_refusal or signal.error(last_line(request.function))
+            decisions.pad("")
+            decisions.hashes = False
         elif is_refused and isinstance(signal, Refusal):
             error = first_refusal = first_refusal or signal.error(last_line(request.function))
             if attempt.trace.crops and attempt.trace.has_cropped:
@@ -130,6 +137,16 @@ def _decide(signal: NeedsConstant, decisions: Decisions) -> bool:
     loops = loops_in(signal.origins) - decisions.unrolled.keys()
     decisions.unrolled.update(dict.fromkeys(loops, reason))
     return bool(loops)
+
+
+def _use_stand_ins(signal: Refusal, decisions: Decisions) -> bool:
+    """For the sets and dicts whose keys could not be made known after all."""
+    sites = {site for site, cause in decisions.keyed_by_constants.items() if signal.cause.startswith(cause)}
+    if sites <= decisions.stand_ins:
+        return False
+    decisions.stand_ins |= sites
+    decisions.unrolled.clear()
+    return True
 
 
 def is_x64() -> bool:

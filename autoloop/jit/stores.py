@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -11,11 +12,14 @@ import numpy as np
 from autoloop.jit.packs import SMALL_INT, Column
 from autoloop.jit.sizes import LONGEST, Open, Pattern
 from autoloop.library.python import given_dicts
-from autoloop.staging.containers import handles
-from autoloop.staging.containers.handles import Fields, Handle, Joined, Member, Ragged, Row
+from autoloop.library.python.keyed import Keyed
+from autoloop.staging.containers import handles, lists
+from autoloop.staging.containers.handles import Fields, Handle, Joined, Member
 from autoloop.staging.containers.letters import Chars, Letters
+from autoloop.staging.containers.ragged import Ragged, Row
+from autoloop.staging.state import objects
 from autoloop.staging.state.objects import Pin, Shape
-from autoloop.staging.state.stores import Store
+from autoloop.staging.state.stores import Store, need_items
 from autoloop.staging.templates.describing import describe_number
 from autoloop.staging.templates.numbers import join_numbers
 from autoloop.staging.templates.rows import Rows
@@ -39,27 +43,35 @@ class Source(Protocol):
     classes: list[type]
 
     def new_size(self) -> Open: ...
+
+    def at_top(self) -> contextlib.AbstractContextManager[None]: ...
     def column(self, name: str, size: Open, dtype: Any) -> tuple[Raw, Int]: ...
     def reserve(self, value: Any = None) -> int: ...
     def array(self, name: str, shape: Pattern, dtype: np.dtype, writeable: bool) -> Array: ...
 
 
 class Watched(NamedTuple):
-    """If `entries` no longer holds just `first`, `write` gives its items to the original at `position`."""
+    """If `columns` no longer hold what they `first` did, `write` gives their items to the original at `position`."""
 
-    entries: list[Any]
-    first: Rows
+    columns: Sequence[list[Any]]
+    first: list[tuple[Any, ...]]
     position: int
-    write: Callable[[Any, list[Any]], None]
+    write: Callable[..., None]
+
+    def has_changed(self) -> bool:
+        return any(objects.changed_keys(now, {None: old}, {None: now}) for now, old in zip(self.columns, self.first))
 
 
 class Stores:
-    """`joined` has each store of arrays, and whether they own their memory."""
+    """`joined` has each store of arrays, and whether they own their memory. `tables` has each set and dict, with
+    the count of changes that it began with.
+    """
 
     def __init__(self, source: Source) -> None:
         self.source = source
         self.watched: list[Watched] = []
         self.joined: list[tuple[Joined, bool]] = []
+        self.tables: list[tuple[Keyed, Int, Watched]] = []
 
     def text(self, name: str, cls: type, dtype: np.dtype) -> Chars:
         position = self.source.reserve()
@@ -70,21 +82,28 @@ class Stores:
         return [_Group(self, name).rows(column)]
 
     def table(self, name: str, position: int, cls: type, factory: Any, keys: Column, values: Column) -> Any:
+        if not current().decisions.hashes:
+            need_items("beside a set or dict that cannot be a hash table")
         group, keys_at = _Group(self, name), self.source.reserve()
-        key_rows, order = group.rows(keys), group.run(_POSITION, [group.leaf(_INT)])
-        given = self.added(given_dicts.GivenKeys(keys_at, key_rows, order))
-        made = given_dicts.made(cls, factory, given, group.rows(values))
-        self.watch(made.known_keys, position, _write_keys)
-        self.watch(made.known_values, position, _write_values)
+        rows = group.rows(keys), group.rows(values)
+        with self.source.at_top():
+            return self.keyed(given_dicts.packed_stand_in(cls, factory, keys_at, *rows), position)
+
+    def keyed(self, made: Keyed, position: int) -> Keyed:
+        self.tables.append((made, made.table.changes, watched([made.table.values], position, _write_values)))
         return made
 
     def added(self, store: Any) -> Any:
         current().stores.append(store)
         return store
 
-    def watch(self, entries: list[Any], position: int, write: Callable[[Any, list[Any]], None]) -> list[Any]:
-        self.watched.append(Watched(entries, entries[0], position, write))
-        return entries
+    def watch(self, columns: Sequence[list[Any]], position: int, write: Callable[..., None]) -> list[Any]:
+        self.watched.append(watched(columns, position, write))
+        return columns[0]
+
+
+def watched(columns: Sequence[list[Any]], position: int, write: Callable[..., None]) -> Watched:
+    return Watched(columns, list(map(tuple, columns)), position, write)
 
 
 class _Group:
@@ -140,15 +159,17 @@ class _Group:
 
     def _lists(self, column: Column) -> tuple[Template, list[Raw]]:
         position, places, spans = self.source.reserve(), self.leaf(_INT), self._spans()
-        entries = self.stores.watch(self.stores.entries(f"{self.name}[...]", column), position, _write_lists)
+        starts, lengths = lists.by_position([spans])
+        store = Ragged(position, starts, lengths, list(lengths), self.stores.entries(f"{self.name}[...]", column))
+        self.stores.watch(store.contents()[1], position, _write_lists)
         current().outside.unconverted.need_operators()
-        return self._handles(Row, Ragged(position, spans, entries), places)
+        return self._handles(Row, store, places)
 
     def _objects(self, cls: type, names: Sequence[str], columns: Sequence[Column]) -> tuple[Template, list[Raw]]:
         self.source.classes.append(cls)
         position, places = self.source.reserve(), self.leaf(_INT)
         fields = {
-            name: self.stores.watch([self.rows(column)], position, functools.partial(_write_field, name))
+            name: self.stores.watch([[self.rows(column)]], position, functools.partial(_write_field, name))
             for name, column in zip(names, columns)
         }
         return self._handles(Member, Fields(position, cls, fields), places)
@@ -180,10 +201,9 @@ def _number(cls: type, small: bool) -> Number:
     return Number(dtype, Kind.PYTHON if is_pythons else Kind.NUMPY, is_pythons, lo, hi, None, DATA)
 
 
-def _write_lists(members: Sequence[list[Any]], items: list[Any]) -> None:
-    end = 0
-    for member in members:
-        member[:] = items[end : (end := end + len(member))]
+def _write_lists(members: Sequence[list[Any]], starts: list[int], lengths: list[int], items: list[Any]) -> None:
+    for member, start, length in zip(members, starts, lengths):
+        member[:] = items[start : start + length]
 
 
 def _write_field(name: str, members: Sequence[Any], values: list[Any]) -> None:
@@ -197,8 +217,9 @@ def write_arrays(members: Sequence[np.ndarray], whole: np.ndarray) -> None:
         member[...] = rows[end : (end := end + len(member))]
 
 
-def _write_keys(mapping: dict[Any, Any], keys: list[Any]) -> None:
-    dict.update(mapping, dict.fromkeys(keys[len(mapping) :]))
+def write_table(original: Any, contents: Any) -> None:
+    original.clear()
+    original.update(contents)
 
 
 def _write_values(mapping: dict[Any, Any], values: list[Any]) -> None:

@@ -14,6 +14,7 @@ from autoloop.library.python import (
     attributes,
     comparisons,
     conversions,
+    dicts,
     items,
     iterables,
     ordering,
@@ -26,7 +27,7 @@ from autoloop.staging.containers import lists
 from autoloop.staging.control import branches, iteration
 from autoloop.values.traced import Traced
 
-__all__ = ["OPERATORS", "algorithms", "conversions", "math_module", "products", "selection", "typed_buffers"]
+__all__ = ["OPERATORS", "algorithms", "conversions", "dicts", "math_module", "products", "selection", "typed_buffers"]
 
 
 def _mod(left: Any, right: Any) -> Any:

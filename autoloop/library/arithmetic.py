@@ -18,6 +18,7 @@ from autoloop.library.python import packed, strings, text
 from autoloop.staging.containers import lists
 from autoloop.staging.containers.handles import Handle
 from autoloop.staging.containers.letters import Spelled
+from autoloop.staging.containers.ragged import Row
 from autoloop.staging.control import branches
 from autoloop.staging.state import objects
 from autoloop.staging.templates.choice import Choice
@@ -140,6 +141,9 @@ def operate_in_place(name: str, target: Any, operand: Any) -> Any:
     in_place = getattr(operator, f"i{name}")
     if isinstance(target, Choice):
         return branches.for_each(target, lambda each: in_place(each, operand))
+    if isinstance(target, Row) and name == "add":
+        packed.extend(target, operand)
+        return target
     if isinstance(target, Handle):
         target.constant("in an assignment with an operator")
     if isinstance(operand, Choice):

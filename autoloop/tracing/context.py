@@ -31,7 +31,9 @@ class Decisions:
 
     With `any_size`, no size is made a constant for speed alone. `padded` says why windows cannot be cropped.
     With `packs`, large globals and new tables are packed as large arguments are. `streams` says whether the random
-    generators that the function makes are data; it is `None` until one needs to be.
+    generators that the function makes are data; it is `None` until one needs to be. `hashes` says whether sets and
+    dicts may be hash tables, and `nesting` how deep the containers in such a dict go. Those made at `tables` are
+    stand-ins only as hash tables. Those `keyed_by_constants` are real for as long as loops can be unrolled for them.
     """
 
     static: dict[Input, Reason] = field(default_factory=dict)
@@ -40,6 +42,8 @@ class Decisions:
     disproved: set[Hashable] = field(default_factory=set)
     assigned_inputs: set[Hashable] = field(default_factory=set)
     stand_ins: set[Hashable] = field(default_factory=set)
+    tables: set[Hashable] = field(default_factory=set)
+    keyed_by_constants: dict[Hashable, str] = field(default_factory=dict)
     replaced_items: set[str] = field(default_factory=set)
     forms: dict[Hashable, tuple[Any, ...]] = field(default_factory=dict)
     hopeful: bool = False
@@ -47,6 +51,9 @@ class Decisions:
     any_size: bool = False
     padded: str = ""
     packs: bool = True
+    rows_grow: bool = False
+    hashes: bool = True
+    nesting: int = 0
     streams: bool | None = None
     callbacks_reach_host: bool = False
 
@@ -114,7 +121,7 @@ class Trace:
         self.decisions, self.checks, self.direct, self.native = decisions, checks, direct, native
         self.differentiable = not direct
         self.crops = native and not (decisions.uses_jax or decisions.padded)
-        self.has_cropped = self.has_packed = self.needs_native = False
+        self.has_cropped = self.has_packed = self.has_hashed = self.needs_native = False
         self.process_bound = ""
         """Why another process might trace something else."""
         self.blocks = [Block(start=0)]
@@ -166,6 +173,18 @@ class Trace:
         finally:
             self.blocks.pop()
 
+    @contextlib.contextmanager
+    def at_top(self) -> Iterator[None]:
+        """For what belongs before the function's first line, and cannot fail."""
+        before = self.blocks, self.journals, self.registers, self.handlers, self.conditions, self.checks
+        self.blocks, self.journals, self.registers, self.handlers, self.conditions = self.blocks[:1], [], {}, [], []
+        self.checks = False
+        try:
+            with unnoted():
+                yield
+        finally:
+            self.blocks, self.journals, self.registers, self.handlers, self.conditions, self.checks = before
+
     def control_since(self, moment: int) -> Origins:
         """What decides how often the current line runs, counted from `moment`."""
         return NONE.union(*(block.origins for block in self.blocks if block.start > moment))
@@ -196,3 +215,11 @@ def current() -> Trace:
             *(place[:2] if place else ()),
         )
     return trace
+
+
+@contextlib.contextmanager
+def unnoted() -> Iterator[None]:
+    """For loops of our own, which `explain` has nothing to say about."""
+    notes, count = current().notes, len(current().notes)
+    yield
+    del notes[count:]

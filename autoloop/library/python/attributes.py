@@ -13,13 +13,14 @@ import numpy as np
 
 from autoloop.library import known
 from autoloop.library.arrays import array_methods, sparse
-from autoloop.library.python import packed, strings, text
+from autoloop.library.python import new_tables, packed, strings, text
 from autoloop.library.python.comparisons import is_not
 from autoloop.library.table import call, implements
 from autoloop.source import is_user_code
 from autoloop.staging.containers import handles
-from autoloop.staging.containers.handles import Handle, Member, Row
+from autoloop.staging.containers.handles import Handle, Member
 from autoloop.staging.containers.letters import Spelled
+from autoloop.staging.containers.ragged import Row
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Range
 from autoloop.staging.state import hidden_state, objects
@@ -218,6 +219,8 @@ def _of_choice(value: Choice, name: str) -> Any:
 
 
 def _method_of_choice(value: Choice, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    if name in ("append", "extend", "insert", "pop", "remove"):
+        new_tables.note_growth(value)
     return branches.for_each(value, lambda each: call(get_attr(each, name), *args, **kwargs))
 
 

@@ -16,8 +16,9 @@ from autoloop.library.python.conversions import is_bound
 from autoloop.library.python.iterables import generator
 from autoloop.library.table import call
 from autoloop.source import is_user_code
-from autoloop.staging.containers.handles import Handle, Member, Row
+from autoloop.staging.containers.handles import Handle, Member
 from autoloop.staging.containers.letters import Spelled
+from autoloop.staging.containers.ragged import Row
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Range, require_all_keys
 from autoloop.staging.control.truth import truth
@@ -161,6 +162,8 @@ def _require_known_identity(left: Any, right: Any) -> None:
             homes = (home for x in (left, right) for home in x.buffer.root.homes)
             selectors = [selector for home in homes for selector, _ in home.guard]
             need_constant(origins_of(selectors), "to decide which array `is` which")
+    elif all(isinstance(each, objects.StandIn) and each._is_handle for each in (left, right)):
+        need_items("with `is`")
     elif id(left) in seals and id(right) in seals:
         need_constant(seals[id(left)].origins, "to decide which object `is` which")
 

@@ -16,8 +16,9 @@ from autoloop.library.arrays.creation import example
 from autoloop.library.numbers import math_integers, math_module, rounding
 from autoloop.library.python import strings
 from autoloop.library.table import call, implements
-from autoloop.staging.containers.handles import Handle, Row
+from autoloop.staging.containers.handles import Handle
 from autoloop.staging.containers.letters import Spelled
+from autoloop.staging.containers.ragged import Pool, Row
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Range, range_steps
 from autoloop.staging.control.truth import truth
@@ -176,6 +177,9 @@ def _deepcopy(value: Any, memo: dict[int, Any] | None = None) -> Any:
         return call(method, value, memo)
     if current().stores and isinstance(value, (Handle, Rows)) and any(map(_can_change, value.parts())):
         need_items("by `deepcopy`")
+    if isinstance(value, Pool):
+        memo[id(value)] = Pool.from_parts(list(map(list, value.parts())))
+        return memo[id(value)]
     if isinstance(value, Traced):
         memo[id(value)] = _copy(value)
         return memo[id(value)]

@@ -11,7 +11,6 @@ from typing import Any
 
 from autoloop.library.numbers import by_type
 from autoloop.library.python.iterables import MISSING
-from autoloop.library.python.keyed import in_any_order
 from autoloop.library.table import call, implements
 from autoloop.operators import NO_VALUE
 from autoloop.staging.control import branches
@@ -40,7 +39,7 @@ def _fold(function: Callable[[Any, Any], Any], iterable: Any, total: Any) -> Any
 @implements(sum, always=True, takes_choices=True)
 def _sum(iterable: Any, start: Any = 0) -> Any:
     if not _SUM_IS_COMPENSATED:
-        return _fold(operator.add, in_any_order(iterable), start)
+        return _fold(operator.add, iterable, start)
 
     def add(state: tuple[Any, Any], item: Any) -> tuple[Any, Any]:
         total, lost = state
@@ -54,7 +53,7 @@ def _sum(iterable: Any, start: Any = 0) -> Any:
             else _add_as_sum_does(total, lost, item)
         )
 
-    return _with_lost(*_fold(add, in_any_order(iterable), (start, 0.0)))
+    return _with_lost(*_fold(add, iterable, (start, 0.0)))
 
 
 def _may_be_float(value: Any) -> bool:

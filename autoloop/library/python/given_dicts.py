@@ -1,18 +1,14 @@
-"""A large dict that a call is given. The keys that it came with are found by bisection."""
+"""A set or dict from the caller, as one that takes keys from the data."""
 
 from __future__ import annotations
 
-import collections
-from typing import Any, NoReturn
+from typing import Any
 
-from autoloop.library.python import comparisons, keyed
-from autoloop.library.python.ordering import is_less
-from autoloop.library.python.rewritten import rewritten
-from autoloop.staging.containers import handles
+from autoloop.library.python.hashing import check_key
+from autoloop.library.python.key_tables import Hashed, new_table
+from autoloop.library.python.keyed import STAND_INS, Keyed
 from autoloop.staging.state import objects
-from autoloop.staging.state.stores import Store, need_items
 from autoloop.staging.templates.rows import Rows
-from autoloop.staging.templates.unpacking import item_of
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA
 from autoloop.values import integers
@@ -20,19 +16,17 @@ from autoloop.values.integers import Int
 from autoloop.values.scalar import Scalar
 
 
-class GivenKeys(Store):
-    """`order` has the positions of the keys, from the least key to the greatest."""
+class Given(Hashed):
+    """The host finds a known key among those that it came with, once a call. Their `Keys` are at `position`."""
 
-    can_change = False
-
-    def __init__(self, position: int, keys: Rows, order: Rows) -> None:
-        super().__init__(position)
-        self.keys, self.order = keys, order
+    def __init__(self, depth: int, position: int, keys: Rows, values: Rows) -> None:
+        super().__init__(depth)
+        self.fill([keys], [values])
+        self.position, self.changes = position, 0
 
     def find(self, key: Any) -> Int:
-        if not objects.is_plain_key(key):
-            return _bisected(self.keys, self.order, self.keys.length, key)
-        # The host looks for a known key, once a call.
+        if not (objects.is_plain_key(key) and integers.same(self.changes, 0) and isinstance(self.position, int)):
+            return super().find(key)
         position = self.position
         found = current().outside.read(
             ("key", position, repr(key)),
@@ -40,79 +34,20 @@ class GivenKeys(Store):
             lambda walk: walk.originals[position].places.get(key),
             is_input=True,
         )
-        return -1 if found is None else integers.within(found, 0, integers.upper(self.keys.length))
+        if not isinstance(found, Scalar):
+            return -1 if found is None else found
+        return integers.within(Scalar(found.raw, found.kind, DATA, found.form), 0, integers.upper(self.size()))
 
 
-@rewritten
-def _bisected(keys: Rows, order: Rows, count: Int, key: Any) -> Int:
-    lo, hi = 0, count
-    while lo < hi:
-        middle = integers.quotient(integers.add(lo, hi), 2)
-        if is_less(item_of(keys, item_of(order, middle)), key):
-            lo = middle + 1
-        else:
-            hi = middle
-    if lo < count and comparisons.eq(item_of(keys, at := item_of(order, lo)), key):
-        return at
-    return -1
+def packed_stand_in(cls: type, factory: Any, position: int, keys: Rows, values: Rows) -> Keyed:
+    depth = current().decisions.nesting * (cls is not set)
+    return STAND_INS[cls].on(Given(depth, position, keys, values), factory)
 
 
-@rewritten
-def _among_added(keys: list[Any], first: Int, key: Any) -> Int:
-    for at in range(first, len(keys)):
-        if comparisons.eq(handles.read(keys, at), key):
-            return at
-    return -1
-
-
-@rewritten
-def _anywhere(count: Int, find: Any, keys: list[Any], key: Any) -> Int:
-    at = find(key)
-    return at if at >= 0 else _among_added(keys, count, key)
-
-
-class _Given(keyed.Dict):
-    given: GivenKeys
-
-    def _find(self, key: Any) -> Int:
-        keyed.check_key(key)
-        if len(self.known_keys) == 1 and self.known_keys[0] is self.given.keys:
-            at = self.given.find(key)
-        else:
-            at = _anywhere(self.given.keys.length, self.given.find, self.known_keys, key)
-        return Scalar(at.raw, at.kind, DATA, at.form) if isinstance(at, Scalar) else at
-
-    def _value(self, at: Int) -> Any:
-        return handles.read(self.known_values, at)
-
-    def _replace(self, at: Int, value: Any) -> None:
-        handles.write(self.known_values, at, value)
-
-    def _added(self, key: Any, value: Any) -> Any:
-        handles.require_no_identity(value)
-        return super()._added(key, value)
-
-    def _taken(self, at: Int) -> NoReturn:
-        self.clear()
-
-    def clear(self) -> NoReturn:
-        need_items("after keys are taken out of it")
-
-
-class _GivenDefaults(_Given, keyed.DefaultDict):
-    pass
-
-
-class _GivenCounts(_Given, keyed.Counter):
-    pass
-
-
-_CLASSES: dict[type, Any] = {dict: _Given, collections.defaultdict: _GivenDefaults, collections.Counter: _GivenCounts}
-
-
-def made(cls: type, factory: Any, given: GivenKeys, values: Rows) -> Any:
-    mapping = object.__new__(_CLASSES[cls])
-    vars(mapping).update(given=given, known_keys=[given.keys], known_values=[values])
-    if cls is collections.defaultdict:
-        mapping.default_factory = factory
-    return mapping
+def stand_in(real: Any) -> Keyed:
+    """For the trace's copy of a small one."""
+    table = new_table(holds_values=type(real) is not set)
+    for key in real:
+        check_key(key)
+    table.fill(list(real), [None] * len(real) if type(real) is set else list(real.values()))
+    return STAND_INS[type(real)].on(table, getattr(real, "default_factory", None))

@@ -17,6 +17,7 @@ from autoloop.library.table import call
 from autoloop.staging.containers import lists, stand_ins
 from autoloop.staging.containers.handles import Handle, handle_of
 from autoloop.staging.containers.letters import Spelled
+from autoloop.staging.containers.ragged import Row
 from autoloop.staging.containers.tables import Table
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Range, range_steps
@@ -120,7 +121,7 @@ def _get_of_dict(mapping: dict[Any, Any], key: Any) -> Any:
             return _get_or_make(mapping, key)
         return branches.bound(mapping[key], KeyError, key if isinstance(key, str) else repr(key))
     if type(mapping) is not dict:
-        with stand_ins.keying(mapping):
+        with stand_ins.keying(mapping, is_tally=True):
             hash(key)
     selector, found = key_position(mapping, key)
     if isinstance(key, Scalar):
@@ -219,7 +220,7 @@ def _set_of_list(entries: list[Any], index: Any, item: Any) -> None:
 def _set_of_dict(mapping: dict[Any, Any], key: Any, item: Any) -> None:
     fix = "Give the dict all its keys beforehand, or use an array."
     if not mapping or not origins_of(key) & DATA:
-        with stand_ins.keying(mapping):
+        with stand_ins.keying(mapping, is_tally=is_number(item)):
             need_constant(origins_of(key), "as a new key of a dict", fix)
     selector, found = key_position(mapping, key)
     if found is not True and not stand_ins.start_over_when(integers.flag(integers.negate(found)), mapping):
@@ -244,6 +245,8 @@ def del_item(value: Any, index: Any) -> None:
         entries = list(value)
         del_item(entries, integers.as_index(index))
         objects.refill(value, {None: entries})
+    elif isinstance(value, Row):
+        packed.change(value, lambda entries: del_item(entries, index))
     elif isinstance(value, (Handle, Spelled)):
         value.constant("with `del`")
     elif isinstance(value, Traced):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from autoloop.library import known
-from autoloop.library.python import keyed, user_code
+from autoloop.library.python import user_code
 from autoloop.library.python.folds import fold_from_first
 from autoloop.library.python.iterables import MISSING, generator, new_list
 from autoloop.library.python.rewritten import rewritten
@@ -56,7 +56,7 @@ def _extreme(name: str, *args: Any, key: Any = None, default: Any = MISSING) -> 
     if len(args) > 1:
         seen, best = True, functools.reduce(better, args[1:], start(args[0]))
     else:
-        seen, best = fold_from_first(better, keyed.in_any_order(args[0]) if key is None else args[0], start)
+        seen, best = fold_from_first(better, args[0], start)
     if default is MISSING:
         raise_when(integers.negate(seen), ValueError, f"{name}() iterable argument is empty")
     best = best if key is None or best is NO_VALUE else best[1]
@@ -119,7 +119,7 @@ def is_less(a: Any, b: Any) -> Bool:
 
 @implements(sorted, always=True)
 def sorted_list(iterable: Any, *, key: Any = None, reverse: Any = False) -> list[Any]:
-    items = new_list(keyed.in_any_order(iterable) if key is None else iterable)
+    items = new_list(iterable)
     keys = items if key is None else new_list(generator(items, functools.partial(call, key)))
     if _are_known(keys):
         items = lists.items(items)

@@ -20,7 +20,7 @@ from autoloop.library.python.rewritten import started
 from autoloop.library.table import call, implements
 from autoloop.operators import converted, pushing
 from autoloop.source import generator_origin, is_user_code
-from autoloop.staging.containers.handles import Row
+from autoloop.staging.containers.ragged import Row
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Lazy
 from autoloop.staging.state import objects

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,8 @@ class Handle(Subscriptable):
     @staticmethod
     def from_parts(parts: Sequence[Any]) -> Any:
         store, at = parts
+        if isinstance(store, Choice):
+            return Choice(store.selector, tuple(each.member(at) for each in store.alternatives))
         return store.member(at) if isinstance(store, Store) else store[at]
 
     def parts(self) -> tuple[Any, ...]:
@@ -86,47 +88,6 @@ class Member(Handle):
         return self.store.cls
 
 
-class Ragged(Store):
-    """Lists that keep their lengths. `entries` has the items of them all, and `spans` the start and length of each."""
-
-    def __init__(self, position: int, spans: Rows, entries: list[Any]) -> None:
-        super().__init__(position)
-        self.spans, self.entries = spans, entries
-
-    def parts(self) -> tuple[Any, ...]:
-        return (self.entries,)
-
-    def member(self, at: Int) -> Row:
-        return Row(self, at)
-
-    def contents(self) -> tuple[Callable[..., Any], list[Any]]:
-        return _rows_of, [[self.spans], self.entries]
-
-    def stacked(self, places: Array) -> Array:
-        return _stacked(operands.as_array(self.entries), self.spans, places)
-
-
-def _rows_of(spans: list[tuple[int, int]], entries: list[Any]) -> list[list[Any]]:
-    return [entries[start : start + length] for start, length in spans]
-
-
-class Row(Handle):
-    python_type = list
-
-    def __init__(self, store: Ragged, at: Int) -> None:
-        super().__init__(store, at)
-        self.start, self.length = item_of(store.spans, at)
-
-    def item(self, at: Int) -> Any:
-        return read(self.store.entries, integers.add(self.start, at))
-
-    def copied(self) -> list[Any]:
-        return [lists.gathered(self.store.entries, NONE).sliced(self.start, 1, self.length)]
-
-    def load_as_array(self, dtype: Any) -> Padded:
-        return operands.load(self.copied(), dtype)
-
-
 class Joined(Store):
     """Arrays, each a view of `whole`: one of its rows, or with `spans` a stretch of them."""
 
@@ -149,11 +110,14 @@ class Joined(Store):
         return array
 
     def stacked(self, places: Array) -> Array:
-        return self.whole[places] if self.spans is None else _stacked(self.whole, self.spans, places)
+        if self.spans is None:
+            return self.whole[places]
+        starts, lengths = lists.by_position([self.spans])
+        return stacked(self.whole, starts, lengths, places)
 
 
-def _stacked(whole: Array, spans: Rows, places: Array) -> Array:
-    starts, lengths = (operands.as_array(each)[places] for each in lists.by_position([spans]))
+def stacked(whole: Array, all_starts: list[Any], all_lengths: list[Any], places: Array) -> Array:
+    starts, lengths = (operands.as_array(each)[places] for each in (all_starts, all_lengths))
     call, cause = Traced.rules.call, "The rows of an array have no common length."
     failures.refuse_when(integers.flag(integers.equal(places.size, 0)), cause, "", always=True)
     failures.refuse_when(call(np.any, lengths != lengths[0]).raw, cause, "", always=True)
@@ -165,7 +129,7 @@ def template(cls: type, store: Store, place: Template) -> Template:
 
 
 def handle_of(value: Any) -> Any:
-    """The handle of an array that is one of a container's, and any other value as it is."""
+    """The handle of an array or a list that is one of a container's, and any other value as it is."""
     return current().handles.get(id(value), (None, value))[1]
 
 
@@ -178,8 +142,12 @@ def read(entries: list[Any], at: Int) -> Any:
 
 
 def write(entries: list[Any], at: Int, value: Any) -> None:
+    entries[:] = [lists.with_item(lists.gathered(entries, NONE), at, storable(value))]
+
+
+def storable(value: Any) -> Any:
     require_no_identity(value := handle_of(value))
-    entries[:] = [lists.with_item(lists.gathered(entries, NONE), at, value)]
+    return value
 
 
 def require_no_identity(value: Any) -> None:

@@ -11,7 +11,9 @@ import numpy as np
 from jax import lax
 
 from autoloop.ir.cropping import OPEN
+from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.state import objects, seals
+from autoloop.staging.state.stores import Store
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.describing import Describer, IsOld, compressed
 from autoloop.staging.templates.joining import as_run, join
@@ -32,9 +34,9 @@ from autoloop.staging.templates.variants import (
     run_in,
 )
 from autoloop.tracing import limits
-from autoloop.tracing.origins import Origins
+from autoloop.tracing.origins import NONE, Origins
 from autoloop.tracing.signals import need_constant, refuse
-from autoloop.values import integers, operands
+from autoloop.values import crops, integers, operands
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
 from autoloop.values.checks import position, raise_when
@@ -45,7 +47,7 @@ from autoloop.values.traced import Kind, origins_of
 
 
 def _keeps_identity(value: Any) -> bool:
-    return objects.is_mutable(value) or callable(value)
+    return objects.is_mutable(value) or callable(value) or isinstance(value, Store)
 
 
 def _identity_beside(runs: Iterable[Any]) -> IsOld:
@@ -65,14 +67,40 @@ def _described(values: list[Any], origins: Origins, is_old: IsOld) -> list[Templ
     return templates
 
 
-def gathered(entries: list[Any], origins: Origins) -> Rows:
+def gathered(entries: list[Any], origins: Origins, room: int | None = None) -> Rows:
     """All the items as one run. `origins` is why they are needed so."""
     entries = compressed(entries)
-    if len(entries) == 1 and isinstance(entries[0], Rows):
+    if len(entries) == 1 and isinstance(entries[0], Rows) and room in (None, entries[0].room):
         return entries[0]
     is_old = _identity_beside(entries)
     run = as_run(_described(entries, origins, is_old))
-    return Packer(is_old).gather(entries, run.item, run.capacity)
+    return Packer(is_old).gather(entries, run.item, room or run.capacity)
+
+
+def append_in_place(entries: list[Any], value: Any) -> None:
+    """Plain items become one run without a bound at once, so that reading it and then adding to it copies nothing."""
+    entries.append(value)
+    if all(isinstance(entry, Rows) or _is_plain(entry) for entry in entries):
+        entries[:] = [gathered(entries, NONE, OPEN)]
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, (tuple, Choice)):
+        return all(map(_is_plain, value if isinstance(value, tuple) else value.alternatives))
+    return isinstance(value, (Scalar, Spelled, type)) or objects.is_value(value)
+
+
+def shorten(entries: list[Any], length: Int) -> None:
+    rows = gathered(entries, origins_of(length))
+    entries[:] = [rows.part(rows.start, integers.within(length, 0, rows.room))]
+
+
+def picked(entries: list[Any], places: Array) -> list[Any]:
+    """The items at these positions, where windows can be cropped."""
+    rows, at = gathered(entries, places.origins, OPEN), places.load().leading()
+    sources = crops.cropped(at.data, {0: at.shape[0]}, (OPEN,)) + integers.raw(rows.start)
+    columns = tuple(jnp.take(column, sources, 0, mode="clip") for column in rows.columns)
+    return [Rows(rows.item, columns, 0, at.shape[0], OPEN, rows.made_by | places.origins).cropped()]
 
 
 def items(entries: list[Any], use: str = "as the length of a list") -> list[Any]:
@@ -137,7 +165,10 @@ def item_at(entries: list[Any], at: Int) -> Any:
 
 
 def put(entries: list[Any], index: Any, value: Any) -> None:
-    at = position(integers.as_index(index), length_of(entries), "list assignment index out of range")
+    put_at(entries, position(integers.as_index(index), length_of(entries), "list assignment index out of range"), value)
+
+
+def put_at(entries: list[Any], at: Int, value: Any) -> None:
     segments = segments_of(entries)
     located = _located(segments, at)
     for k, local, reached in located:
@@ -251,7 +282,7 @@ def of_numbers(column: Any, length: Int, kind: Kind, origins: Origins) -> list[A
 def repeated(item: Any, times: Int) -> list[Any]:
     """`[item] * times`, where windows can be cropped."""
     one, length = gathered([item], origins_of(times)), integers.within(integers.maximum(times, 0), 0, OPEN)
-    columns = tuple(raws.broadcast(raws.lift(column[0]), (OPEN,)) for column in one.columns)
+    columns = tuple(raws.broadcast(raws.lift(column[0]), (OPEN, *column.shape[1:])) for column in one.columns)
     return [Rows(one.item, columns, 0, length, OPEN, origins_of(times)).cropped()]
 
 

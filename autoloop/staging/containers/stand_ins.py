@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from autoloop.tracing import guesses, places
 from autoloop.tracing.context import current
-from autoloop.tracing.origins import DATA
+from autoloop.tracing.origins import DATA, loops_in
 from autoloop.tracing.signals import NeedsConstant, Restart, need_constant
 
 
@@ -16,7 +16,7 @@ def make(real: Callable[[], Any], stand_in: Callable[[], Any]) -> Any:
     """A new set or dict. It is real, unless an earlier attempt showed that those made here take data as keys."""
     trace = current()
     site = tuple((id(frame.f_code), frame.f_lasti) for frame in places.frames() if places.is_user_code(frame.f_code))
-    if site in trace.decisions.stand_ins or guesses.is_disproved(site):
+    if is_needed(site):
         return stand_in()
     with _or_stand_in(site):
         made = real()
@@ -24,9 +24,21 @@ def make(real: Callable[[], Any], stand_in: Callable[[], Any]) -> Any:
     return made
 
 
-def keying(container: Any) -> contextlib.AbstractContextManager[None]:
-    """If what is inside needs data to be known, trace again with a stand-in for `container`, if it can have one."""
-    return _or_stand_in(current().sites.get(id(container), (None, None))[1])
+def is_needed(site: Hashable) -> bool:
+    decisions = current().decisions
+    return site in decisions.stand_ins or guesses.is_disproved(site) or (site in decisions.tables and can_hash())
+
+
+def can_hash() -> bool:
+    return current().crops and current().decisions.hashes
+
+
+def keying(container: Any, *, is_tally: bool = False) -> contextlib.AbstractContextManager[None]:
+    """If what is inside needs data to be known, trace again with a stand-in for `container`, if it can have one.
+
+    For a dict that `is_tally`, a hash table is better than unrolling a loop too.
+    """
+    return _or_stand_in(current().sites.get(id(container), (None, None))[1], is_tally)
 
 
 def require(container: Any, use: str) -> NoReturn:
@@ -54,14 +66,20 @@ def start_over_when(lacks_key: Any, mapping: dict[Any, Any]) -> bool:
 
 
 @contextlib.contextmanager
-def _or_stand_in(site: Hashable) -> Iterator[None]:
+def _or_stand_in(site: Hashable, is_tally: bool = False) -> Iterator[None]:
     try:
         yield
     except NeedsConstant as signal:
         trace = current()
-        if site is None or signal is not trace.signal or not signal.origins & DATA:
+        if site is None or signal is not trace.signal:
+            raise
+        if signal.origins & DATA:
+            trace.decisions.stand_ins.add(site)
+        elif is_tally and can_hash() and loops_in(signal.origins) - trace.container_loops:
+            trace.decisions.tables.add(site)
+        else:
+            trace.decisions.keyed_by_constants[site] = signal.cause
             raise
         trace.signal = None
-        trace.decisions.stand_ins.add(site)
         trace.decisions.unrolled.clear()  # Some were unrolled only to make the keys known.
         raise Restart from None

@@ -56,9 +56,13 @@ def for_each(iterable: Any, body: Body, stop: Stop = None) -> None:
 
     def step(count: Scalar) -> Bool:
         body(source.at(count))
-        if length is not None and not integers.same(source.length(), length):
-            raise NeedsConstant(frozenset({loop}), _RESIZED.cause, _RESIZED.fix)
-        return _going(stop)
+        if (going := _going(stop)) is not False and length is not None:
+            # A dict that has changed size raises only if the loop goes on.
+            with failures.only_if(lambda: integers.flag(going)):
+                is_resized = not integers.same(source.length(), length)
+            if is_resized:
+                raise NeedsConstant(frozenset({loop}), _RESIZED.cause, _RESIZED.fix)
+        return going
 
     reason = reason or _compile(loop, lambda: run_loop(loop, length, step, (source, body, stop)))
     if reason and reason.cause == _RESIZED.cause:
@@ -96,6 +100,16 @@ def while_(test: Callable[[], Any], body: Callable[[], Any], stop: Stop = None) 
     if reason:
         current().note("unrolled", reason.cause)
         _unroll_while(go, test, body, stop, reason)
+
+
+def until(goes_on: Callable[[], Bool], step: Callable[[], None]) -> None:
+    """`while goes_on(): step()`, with one trace of the test. For our own loops, which never need unrolling."""
+
+    def turn(count: Scalar) -> Bool:
+        branches.cond(going := goes_on(), step, lambda: None)
+        return going
+
+    run_loop(_here(), None, turn, (goes_on, step))
 
 
 def _going(stop: Stop) -> Bool:
@@ -148,11 +162,13 @@ def _unroll(steps: Steps, body: Body, stop: Stop, reason: Reason) -> None:
     trace.unrolling *= max(length, 1) if isinstance(length, int) else 1
     try:
         for count in itertools.count():
+            if go is False:
+                return
             if isinstance(length := steps.length(), Scalar):
                 if reason is _SHORT and not _compile_open_ended(steps, body, stop, count, go):
                     return
                 raise _cannot_unroll(length.origins, reason)
-            if go is False or (length is not None and count >= length):
+            if length is not None and count >= length:
                 return
             if length is None and isinstance(go, Scalar):
                 raise _cannot_unroll(go.origins, reason)

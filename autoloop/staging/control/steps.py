@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import enum
+import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,8 +12,8 @@ import jax
 import numpy as np
 
 from autoloop.staging.containers import lists, stand_ins
-from autoloop.staging.containers.handles import Row
 from autoloop.staging.containers.letters import Spelled
+from autoloop.staging.containers.ragged import Row
 from autoloop.staging.control import branches
 from autoloop.staging.state import hidden_state, objects
 from autoloop.staging.templates import key_order
@@ -186,6 +187,8 @@ def _sequence_steps(sequence: Any) -> Steps:
 
 
 def _choice_steps(value: Choice) -> Steps:
+    if any(isinstance(each, objects.StandIn) for each in value.alternatives):
+        return _snapshot_steps(value)
     if not all(
         isinstance(each, (list, tuple, Array, range, Range, Row)) or each is None for each in value.alternatives
     ):
@@ -199,6 +202,21 @@ def _choice_steps(value: Choice) -> Steps:
         return first if unchanged else rules.call(len, value)
 
     return Steps(length, lambda k: rules.get_item(value, k))
+
+
+def _snapshot_steps(value: Choice) -> Steps:
+    """The keys of one of several sets or dicts, as they are now."""
+    rules = Traced.rules
+    if not all(issubclass(rules.call(type, each), (set, dict)) for each in value.alternatives):
+        value.constant("to choose what a loop runs over")
+    steps = _sequence_steps(branches.for_each(value, functools.partial(rules.call, list)))
+
+    def length() -> Int:
+        changed = integers.differ(rules.call(len, value), steps.length())
+        raise_when(changed, RuntimeError, "the set or dictionary changed size during iteration")
+        return steps.length()
+
+    return steps._replace(length=length)
 
 
 def _other_source(value: Any) -> Source:

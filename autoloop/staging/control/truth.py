@@ -8,8 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from autoloop.staging.containers.handles import Member, Row
+from autoloop.staging.containers.handles import Member
 from autoloop.staging.containers.letters import Spelled
+from autoloop.staging.containers.ragged import Row
 from autoloop.staging.control import branches
 from autoloop.staging.state import objects
 from autoloop.staging.templates.choice import Choice

@@ -70,6 +70,15 @@ class StandIn:
     python_type: type
     can_leave = True
 
+    @property
+    def _is_handle(self) -> bool:
+        """Whether another stand-in may stand for the same object."""
+        return False
+
+    def leaving(self) -> StandIn:
+        """The same, with no more in it than `plain` needs."""
+        return self
+
     def plain(self) -> Any:
         """The real object, once the attributes hold plain values."""
         raise NotImplementedError

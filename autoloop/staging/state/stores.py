@@ -40,4 +40,4 @@ class Store(Traced):
 
 def need_items(use: str) -> NoReturn:
     """The call starts over with its containers as they are, an input for each number in them."""
-    refuse(f"An item of a large container is used {use}.", "Keep the data in arrays.")
+    refuse(f"An item of a container that is held as data is used {use}.", "Keep the data in arrays.")

@@ -110,6 +110,8 @@ class Exporter:
         if isinstance(value, objects.StandIn) and not value.can_leave:
             cause = f"A {value.python_type.__name__} that the compiled code made or holds would outlive it."
             refuse(cause, "Return or store the values that it gives instead.")
+        if isinstance(value, objects.StandIn):
+            value = value.leaving()
         if isinstance(value, Store) and value.position < 0:
             build, contents = value.contents()
             plans = list(map(self.entries, contents))
@@ -206,10 +208,24 @@ class Exporter:
             return lambda run, columns, start, length: _numbers(
                 number, [each[start : start + length] for each in columns]
             )
+        if len(item) == 1 and isinstance(record := item[0], Record) and record.shape.cls is tuple and record.fields:
+            return self._tuples(record)
+        if len(item) == 1 and (only := item[0].same) is not None:
+            plan = self.plan(only.value)
+            return lambda run, columns, start, length: [plan(run)] * length
         read = self._reader(item)
         return lambda run, columns, start, length: [
             read(run, iter([column[k, ...] for column in columns])) for k in range(start, start + length)
         ]
+
+    def _tuples(self, record: Record) -> Callable[[Run, list[np.ndarray], int, int], list[Any]]:
+        fields = [(self._items(field), len(avals_of(field))) for field in record.fields]
+
+        def read(run: Run, columns: list[np.ndarray], start: int, length: int) -> list[Any]:
+            rest = iter(columns)
+            return list(zip(*(items(run, list(islice(rest, count)), start, length) for items, count in fields)))
+
+        return read
 
     def _reader(self, template: Template) -> Reader:
         """What `Unpacker` does while tracing, for NumPy leaves."""

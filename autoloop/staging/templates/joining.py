@@ -101,7 +101,9 @@ def _join_runs(a: Run, b: Run, room: Room | None) -> Run:
 
 
 def _count(number: Number, capacity: int, room: Room | None) -> Number:
-    return dataclasses.replace(number, lo=0, hi=capacity) if room and number.same is None else number
+    if number.same is not None:
+        return number
+    return dataclasses.replace(number, lo=0, hi=capacity) if room or number.hi > capacity >= OPEN else number
 
 
 def _join_listings(a: Listing, b: Listing, room: Room | None) -> Listing:
