@@ -31,7 +31,7 @@ class Crossing:
 
 
 def crossings(function: gast.FunctionDef) -> dict[tuple[gast.AST, str], Crossing]:
-    """For each (statement, "body" or "orelse") of an `if`, and each (loop, "body")."""
+    """For each (statement, "body" or "orelse") of an `if`, and each "body" of a loop, a `try` or a `with`."""
     found: dict[tuple[gast.AST, str], Crossing] = {}
     _Walker(found).suite(function.body, _NOTHING, _Exits(_NOTHING, _NOTHING, _NOTHING))
     return found
@@ -85,7 +85,8 @@ class _Walker:
         if isinstance(node, TRIES):
             return self.attempt(node, live, exits)
         if isinstance(node, gast.With):  # The manager may swallow an exception.
-            inside = self.suite(node.body, live, exits._replace(on_error=exits.on_error | live))
+            inside = self.suite(node.body, live, within := exits._replace(on_error=exits.on_error | live))
+            self.record(node, "body", inside, live, within)
             return _before(node.items[:1], _before(node.items[1:], inside) | live)
         if isinstance(node, gast.Break):
             return exits.on_break
@@ -123,4 +124,6 @@ class _Walker:
             start = self.suite(handler.body, live | later, exits._replace(on_error=exits.on_error | later))
             caught |= _before([handler.type, handler.name], start)
         succeeded = self.suite(node.orelse, live, exits)
-        return self.suite(node.body, succeeded, exits._replace(on_error=exits.on_error | caught))
+        before = self.suite(node.body, succeeded, within := exits._replace(on_error=exits.on_error | caught))
+        self.record(node, "body", before, succeeded, within)
+        return before

@@ -24,10 +24,11 @@ class Context:
 
     scope: Scope  # Of the function being rewritten.
 
-    def __init__(self, definition: Definition, namespace: dict[str, Any], native: bool, overloaded: bool) -> None:
+    def __init__(self, definition: Definition, namespace: dict[str, Any], variant: str) -> None:
         self.code, self.class_name = definition.code, definition.class_name
-        self.namespace, self.native = namespace, native
-        self.overloaded = overloaded  # Whether arithmetic is rewritten too.
+        self.namespace, self.native = namespace, variant == "native"
+        self.overloaded = variant not in ("staged", "native")  # Whether arithmetic is rewritten too.
+        self.catches = variant == "catching"
         self.flags: set[str] = set()  # The variables that stand for jumps, and the return value.
         self.temporaries: set[str] = set()  # Names that never cross the edge of a block.
         self.variables = set(self.code.co_freevars)  # Every name that some scope here binds.

@@ -19,11 +19,13 @@ from autoloop.converters.nodes import at, load, thunk, tuple_of
 class Exceptions(Rewriter):
     def visit_Try(self, node: gast.AST) -> gast.AST:
         self.generic_visit(node)
-        if node.handlers and not hasattr(node, "catches_nothing"):
-            types = tuple_of(part for handler in node.handlers for part in _caught_by(handler))
-            node.body = [at(node, _within(self.context.call("catching", thunk(types)), node.body))]
+        if types := caught_by(node):
+            node.body = [at(node, _within(self.context.call("catching", thunk(tuple_of(types))), node.body))]
         if node.finalbody:
             node.finalbody = [at(node.finalbody[0], _within(self.context.call("cleaning_up"), node.finalbody))]
+        if self.context.overloaded and not hasattr(node, "has_no_body") and (node.finalbody or not types):
+            # An exception that is a run-time value must not be taken past it.
+            return _within(self.context.call("catching", thunk(tuple_of([]))), [node])
         return node
 
     visit_TryStar = visit_Try
@@ -38,7 +40,12 @@ class Exceptions(Rewriter):
         return gast.Expr(self.context.call("assert_stmt", *(thunk(part) for part in (node.test, node.msg) if part)))
 
 
-def _caught_by(handler: gast.ExceptHandler) -> list[gast.AST]:
+def caught_by(node: gast.AST) -> list[gast.AST]:
+    handlers = () if hasattr(node, "catches_nothing") else node.handlers
+    return [part for handler in handlers for part in _types_of(handler)]
+
+
+def _types_of(handler: gast.ExceptHandler) -> list[gast.AST]:
     if handler.type is None or yields(handler.type):
         return [load("BaseException")]
     types = copy.deepcopy(handler.type)

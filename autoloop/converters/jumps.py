@@ -71,7 +71,8 @@ class _Place:
 def lower_jumps(function: gast.FunctionDef, context: Context, falls_off: bool) -> None:
     """`falls_off` tells whether control can reach the end of the function as the user wrote it."""
     lowering = _Lowering(context)
-    blocks = [node for node in walk_statements(function.body) if isinstance(node, (gast.If, *LOOPS))]
+    kinds = (gast.If, *LOOPS, *((gast.Try, gast.With) if context.catches else ()))
+    blocks = [node for node in walk_statements(function.body) if isinstance(node, kinds)]
     if not any(not is_native(node) and gast.Return in escaping_jumps([node]) for node in blocks):
         function.body = lowering.suite(function.body, _Place({}, frozenset()))
         return
@@ -226,7 +227,9 @@ class _Lowering:
             *_guard(node, [overridden], [assign(name, load(copy)) for name, copy in saved.items()]),
         ]
         reraise = gast.If(negation(load(overridden)), [gast.Raise(None, None)], [])
-        return [*_set_all([overridden], False), _on_any_exception([node], [reraise])]
+        wrapper = _on_any_exception([node], [reraise])
+        node.stays_whole = wrapper.stays_whole = True  # Its clauses share temporaries.
+        return [*_set_all([overridden], False), wrapper]
 
     def cancellable(self, statements: list[gast.AST], kinds: set[type], place: _Place) -> list[gast.AST]:
         """An exception from `finally` or `__exit__` cancels the jump that was under way."""

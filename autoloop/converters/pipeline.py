@@ -15,6 +15,7 @@ from autoloop.converters import nodes
 from autoloop.converters.access import Access
 from autoloop.converters.arithmetic import Arithmetic
 from autoloop.converters.assignments import Assignments
+from autoloop.converters.attempts import Attempts, SingleClauses
 from autoloop.converters.calls import Calls
 from autoloop.converters.closures import mark_consumed
 from autoloop.converters.comparisons import Comparisons
@@ -39,7 +40,7 @@ from autoloop.converters.super_calls import SuperCalls
 from autoloop.converters.unbound import UnboundReads
 from autoloop.source import Definition, compile_tree, find_definition, room_to_convert
 
-Variant = Literal["staged", "overloaded", "native", "pushing"]
+Variant = Literal["staged", "overloaded", "catching", "native", "pushing"]
 
 
 class Conversion(NamedTuple):
@@ -65,9 +66,7 @@ def to_code(fn: Any) -> str:
 
 
 def _convert(definition: Definition, namespace: dict[str, Any], variant: Variant) -> tuple[gast.FunctionDef, Context]:
-    context = Context(
-        definition, namespace, native=variant == "native", overloaded=variant in ("overloaded", "pushing")
-    )
+    context = Context(definition, namespace, variant)
     tree = definition.tree
     if isinstance(tree, gast.Lambda):
         body = [nodes.at(tree.body, gast.Return(tree.body))]
@@ -92,6 +91,8 @@ def _convert(definition: Definition, namespace: dict[str, Any], variant: Variant
 def _convert_function(function: gast.FunctionDef, context: Context) -> None:
     context.scope = scope_of(function)
     Declarations(context).rewrite(function)
+    if context.catches:
+        SingleClauses(context).rewrite(function)
 
     # Statements. `UnboundReads` and `completes` need the control flow as the user wrote it.
     UnboundReads(context).rewrite(function)
@@ -103,7 +104,7 @@ def _convert_function(function: gast.FunctionDef, context: Context) -> None:
         if yields(*function.body):
             keep_yields_native(function.body)
         lower_jumps(function, context, falls_off)
-    ControlFlow(context).rewrite(function)
+    (Attempts if context.catches else ControlFlow)(context).rewrite(function)
     Exceptions(context).rewrite(function)
     Imports(context).rewrite(function)
 

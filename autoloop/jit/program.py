@@ -119,6 +119,9 @@ def trace_program(request: Request, decisions: Decisions) -> Program:
             error = first_refusal = first_refusal or signal.error(last_line(request.function))
             if attempt.trace.crops and attempt.trace.has_cropped:
                 decisions.pad(signal.cause + (f" That is at line {signal.place.line}." if signal.place else ""))
+            elif decisions.catches:
+                decisions.catches = False
+                decisions.pad("")
             elif decisions.streams:
                 decisions.streams = False
                 decisions.pad("")

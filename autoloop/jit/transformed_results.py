@@ -23,6 +23,7 @@ from autoloop.values.array import Array, result
 from autoloop.values.buffers import is_case
 from autoloop.values.scalar import Scalar, is_number
 from autoloop.values.traced import Kind, origins_of
+from autoloop.values.wide import Wide
 
 _SHAPE = "to decide the shape of the result, under a JAX transformation"
 
@@ -50,6 +51,8 @@ class TransformedResults(Results):
         return super().listing(value, key)
 
     def build(self, value: Any, key: int) -> Plan:
+        if isinstance(value, Wide):
+            return self.scalar(value)
         if isinstance(value, (Text, Range)):
             value.constant("in a result that is not an array, under a JAX transformation")
         return super().build(value, key)

@@ -24,7 +24,7 @@ from autoloop.library.python import (
     user_code,
 )
 from autoloop.staging.containers import lists
-from autoloop.staging.control import branches, iteration
+from autoloop.staging.control import branches, catching, iteration
 from autoloop.values.traced import Traced
 
 __all__ = ["OPERATORS", "algorithms", "conversions", "dicts", "math_module", "products", "selection", "typed_buffers"]
@@ -47,6 +47,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "for_stmt": iteration.for_each,
     "while_stmt": iteration.while_,
     "context": statements.Context,
+    "_try_stmt": catching.try_stmt,
+    "_with_stmt": statements.with_stmt,
     "generator": iterables.generator,
     "new_list": iterables.new_list,
     "new_set": lambda items: calls.call(set, items),

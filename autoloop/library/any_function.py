@@ -34,7 +34,8 @@ from autoloop.values import raw as raws
 from autoloop.values.array import Array
 
 _MOST_FORMS = 4
-_RAISED, _NEW_FORM = -1, -2
+_NEW_FORM = -1
+"""Below it come the numbers of the exceptions."""
 _FIX = "Call it outside the function."
 _OF_MEMORY = frozenset({
     "as_ctypes", "as_strided", "byte_bounds", "broadcast", "from_dlpack", "frombuffer", "isfortran", "may_share_memory",
@@ -103,7 +104,8 @@ def call(name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: d
     *outputs, which = native_call(real, avals, failures.unfailed(), *map(raws.lift, given.values))
     trace.needs_native = True
     failures.record(which == _NEW_FORM, _latest_error)
-    (failures.check_rarely if trace.checks else failures.record)(which == _RAISED, _latest_error)
+    real_calls.throw_if_caught(_NEW_FORM - which, name, real.again, given.values)
+    (failures.check_rarely if trace.checks else failures.record)(which < _NEW_FORM, _latest_error)
     if not forms:
         raise Halt
     leaves, lengths = iter(outputs[: len(types)]), iter(outputs[len(types) :])
@@ -141,15 +143,20 @@ class _RealCall:
         ]
 
     def __call__(self, is_wanted: Any, *arrays: np.ndarray) -> list[Any]:
-        which, groups = _RAISED, list(self.blanks)
+        which, groups = _NEW_FORM, list(self.blanks)
         try:
             if is_wanted:
                 which, groups[which] = self._run(arrays)
         except Exception as error:
-            which, _latest.error = _NEW_FORM if isinstance(error, (NewForm, AutoloopError)) else _RAISED, error
+            is_ours = isinstance(error, (NewForm, AutoloopError))
+            which, _latest.error = _NEW_FORM - (0 if is_ours else real_calls.number_of(error)), error
         leaves = list(itertools.chain(*groups))
         pairs = (zip(np.shape(leaf), shape) for leaf, (shape, _) in zip(leaves, itertools.chain(*self.types)))
         return [*leaves, *(length for each in pairs for length, size in each if size >= OPEN), which]
+
+    def again(self, *arrays: np.ndarray) -> Any:
+        args, kwargs = self.plan(Run(arrays))
+        return self.function(*args, **kwargs)
 
     def _run(self, arrays: Sequence[np.ndarray]) -> tuple[int, list[Any]]:
         args, kwargs = given = self.plan(Run(arrays))

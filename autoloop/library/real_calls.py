@@ -26,6 +26,9 @@ from autoloop.values import raw as raws
 from autoloop.values.raw import Raw
 from autoloop.values.windows import Padded, Span
 
+_EXPECTED = (np.linalg.LinAlgError, ValueError)
+"""What libraries raise on account of the data, and so what an `except` can catch of theirs."""
+_OTHER = len(_EXPECTED) + 1
 _latest = threading.local()  # What a library raised in the run that has just failed.
 
 
@@ -57,26 +60,42 @@ def call(name: str, real: Function, portable: Function, operands: Sequence[Raw],
     checked = functools.partial(_checked, name, real, types, places.here())
 
     def run(is_wanted: Any, *arrays: Any) -> list[Any]:
+        outcome = _OTHER
         try:
             if is_wanted:
-                return [*checked(*arrays), False]
-        except Exception:
-            pass  # `_exception` raises it again, from the operands.
-        return [*(np.nan if each.dtype.kind in "fc" else 0 for each in types), True]
+                return [*checked(*arrays), 0]
+        except Exception as error:
+            outcome = number_of(error)  # `_exception` raises it again, from the operands.
+        return [*(np.nan if each.dtype.kind in "fc" else 0 for each in types), outcome]
+
+    def numbered(is_wanted: Raw, *data: Raw) -> list[Raw]:
+        *results, failed = twin(*data)
+        return [*results, jnp.asarray(failed, np.int8)]
 
     # What follows a failed check is not the user's data, and a library may crash on it.
     is_wanted = np.True_ if current().decisions.hopeful else failures.unfailed()
 
     def through_python() -> list[Raw]:
-        return library_call(run, lambda _, *data: twin(*data), is_wanted, *operands)
+        return library_call(run, numbered, is_wanted, *operands)
 
     if loop is None:
         *results, failed = through_python()
     else:
         results = library_call(loop, lambda *data: twin(*data)[:-1], *operands)
-        failed = lax.cond(jnp.isnan(results[0]).any(), lambda: through_python()[-1], lambda: np.False_)
-    failures.check_rarely(failed, functools.partial(_exception, name, checked), operands)
+        failed = lax.cond(jnp.isnan(results[0]).any(), lambda: through_python()[-1], lambda: np.int8(0))
+    throw_if_caught(failed, name, checked, operands)
+    failures.check_rarely(failed != 0, functools.partial(_exception, name, checked), operands)
     return results
+
+
+def number_of(error: Exception) -> int:
+    return _EXPECTED.index(type(error)) + 1 if type(error) in _EXPECTED else _OTHER
+
+
+def throw_if_caught(number: Raw, name: str, real: Callable[..., Any], operands: Sequence[Raw]) -> None:
+    """`number` is `number_of` what the library raised, or zero."""
+    for k, kind in enumerate(_EXPECTED if current().handlers else (), 1):
+        failures.thrown(number == k, kind, functools.partial(_exception, name, real), operands)
 
 
 def on_windows(real: Function, operands: Sequence[Raw], types: Sequence[Aval], origins: Origins) -> list[Padded]:
@@ -86,25 +105,26 @@ def on_windows(real: Function, operands: Sequence[Raw], types: Sequence[Aval], o
     blanks = [np.zeros([0 if size >= OPEN else size for size in shape], dtype) for shape, dtype in types]
 
     def run(is_wanted: Any, *arrays: Any) -> list[Any]:
-        results, failed = blanks, True
+        results, failed = blanks, _OTHER
         try:
             if is_wanted:
                 found = list(map(np.asarray, real(*arrays)))
                 if not all(map(_has_type, found, types)):
                     raise WrongGuess(site)
-                results, failed = found, False
+                results, failed = found, 0
         except Exception as error:
-            _latest.error = error
+            _latest.error, failed = error, number_of(error)
         return [*results, *(results[k].shape[axis] for k, axis in varying), failed]
 
     if guesses.is_disproved(site):
         crops.need_padding(origins, "A library function gives a result of another shape or type than it usually does.")
     trace.has_cropped = True
-    avals = [jax.core.ShapedArray(*each) for each in (*types, *[((), np.int64)] * len(varying), ((), bool))]
+    avals = [jax.core.ShapedArray(*each) for each in (*types, *[((), np.int64)] * len(varying), ((), np.int8))]
     is_wanted = np.True_ if trace.decisions.hopeful else failures.unfailed()
     *outputs, failed = native_call(run, avals, is_wanted, *map(raws.lift, operands))
+    throw_if_caught(failed, "the library", real, operands)
     # Without checks too, since the results would be empty.
-    (failures.check_rarely if trace.checks else failures.record)(failed, lambda: vars(_latest).pop("error"))
+    (failures.check_rarely if trace.checks else failures.record)(failed != 0, lambda: vars(_latest).pop("error"))
     lengths = (integers.bounded(length, 0, OPEN, origins) for length in outputs[len(types) :])
     return [
         Padded(data, tuple(Span(0, next(lengths) if size >= OPEN else size, size) for size in data.shape))

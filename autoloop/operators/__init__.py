@@ -17,6 +17,8 @@ from autoloop.operators.comprehensions import generator, iterate, new_dict, new_
 from autoloop.operators.control_flow import NO_VALUE, and_, for_stmt, if_exp, if_stmt, not_, or_, while_stmt
 from autoloop.operators.conversion import converted as converted
 from autoloop.operators.conversion import pushing as pushing
+from autoloop.operators.exceptions import _try_stmt as _try_stmt
+from autoloop.operators.exceptions import _with_stmt as _with_stmt
 from autoloop.operators.exceptions import assert_stmt, catching, cleaning_up, context
 from autoloop.operators.overloading import backend as backend
 from autoloop.operators.overloading import overloadable as overloadable

@@ -15,6 +15,7 @@ _OPERATORS = CellType(sys.modules["autoloop.operators"])
 _conversions: dict[Variant, CodeTable[Conversion | Literal[False]]] = {
     "staged": CodeTable(),
     "overloaded": CodeTable(),
+    "catching": CodeTable(),
     "native": CodeTable(),
     "pushing": CodeTable(),
 }
@@ -25,12 +26,13 @@ def converted(
     *,
     globals: dict[str, Any] | None = None,
     closure: Sequence[CellType] | None = None,
-    variant: Literal["staged", "overloaded", "native"] = "staged",
+    variant: Literal["staged", "overloaded", "catching", "native"] = "staged",
 ) -> FunctionType:
     """`fn` rewritten into calls to operators, on its own globals and cells unless others are given.
 
     `closure` is parallel to `fn.__code__.co_freevars`. The "native" variant keeps Python's own control flow;
-    the "overloaded" one rewrites arithmetic too, so that the user's operator methods can be converted.
+    the "overloaded" one rewrites arithmetic too, so that the user's operator methods can be converted. The
+    "catching" one also makes blocks of `try` and `with`.
     """
     if is_converted(fn.__code__):
         return fn

@@ -24,6 +24,20 @@ def catching(types: Callable[[], tuple[Any, ...]]) -> Any:
 
 
 @overloadable
+def _try_stmt(
+    body: Callable[[], None], clauses: Callable[[Callable[[], None]], None], types: Callable[[], Any]
+) -> None:
+    """`clauses` is a `try` whose body calls its argument, and whose handlers catch `types()`."""
+    clauses(body)
+
+
+@overloadable
+def _with_stmt(manager: Any, body: Callable[[Any], None]) -> None:
+    with manager as value:
+        body(value)
+
+
+@overloadable
 def cleaning_up() -> Any:
     """Surrounds the body of a `finally`."""
     return contextlib.nullcontext()

@@ -18,6 +18,7 @@ from autoloop.passes.counted import count_loops
 from autoloop.passes.dead_code import remove_dead_code
 from autoloop.passes.division import expose_divisors, hide_constant_divisors
 from autoloop.passes.fold import fold
+from autoloop.passes.forks import close_forks
 from autoloop.passes.forward import forward
 from autoloop.passes.hoist import hoist
 from autoloop.passes.notes import Note
@@ -73,6 +74,7 @@ def simplify(closed: ClosedJaxpr) -> ClosedJaxpr:
     if is_distributed(closed):
         return closed
     block = from_jaxpr(closed)
+    close_forks(block)
     run = Runner(block)
     with precision(block):
         run.clean()

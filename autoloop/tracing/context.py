@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import CellType
 from typing import Any, NamedTuple, TypeVar
 
 from autoloop.errors import AutoloopError
@@ -30,10 +31,14 @@ class Decisions:
     and takes an unproven index in a loop not to be negative. If that fails, the call is repeated with the exact one.
 
     With `any_size`, no size is made a constant for speed alone. `padded` says why windows cannot be cropped.
-    With `packs`, large globals and new tables are packed as large arguments are. `streams` says whether the random
-    generators that the function makes are data; it is `None` until one needs to be. `hashes` says whether sets and
-    dicts may be hash tables, and `nesting` how deep the containers in such a dict go. Those made at `tables` are
-    stand-ins only as hash tables. Those `keyed_by_constants` are real for as long as loops can be unrolled for them.
+    With `packs`, large globals and new tables are packed as large arguments are, and small tables too if `rows_grow`.
+
+    `streams` says whether the random generators that the function makes are data, and `catches` whether `try` is
+    traced so that it can catch at run time. Each is `None` until something needs it.
+
+    `hashes` says whether sets and dicts may be hash tables, and `nesting` how deep the containers in such a dict go.
+    Those made at `tables` are stand-ins only as hash tables. Those `keyed_by_constants` are real for as long as loops
+    can be unrolled for them.
     """
 
     static: dict[Input, Reason] = field(default_factory=dict)
@@ -55,6 +60,7 @@ class Decisions:
     hashes: bool = True
     nesting: int = 0
     streams: bool | None = None
+    catches: bool | None = None
     callbacks_reach_host: bool = False
 
     def stop_packing(self) -> None:
@@ -130,6 +136,7 @@ class Trace:
         self.failures: list[Any] = []
         self.registers: dict[Hashable, Slot] = {}
         self.handlers: list[Any] = []
+        self.thrown = CellType(None)
         self.conditions: list[Callable[[], Any]] = []
         self.cleanups: list[int] = []
         self.seals: dict[int, Seal] = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,10 +15,13 @@ from autoloop.tracing import places
 from autoloop.tracing.context import Slot, current
 from autoloop.tracing.origins import DATA, Origins
 from autoloop.tracing.places import Place
-from autoloop.tracing.signals import NeedsConstant
+from autoloop.tracing.signals import NeedsConstant, Restart
 
 CODE = "code"
-_WOULD_CATCH = "An enclosing `except` or `with` would catch a {} that depends on run-time values."
+_WOULD_CATCH = (
+    "An enclosing `except` or `with` would catch a {} that depends on run-time values. Compiled code cannot take one "
+    "out of a generator, past a library's context manager or a jump out of `finally`, or from every library function."
+)
 _TEST_INSTEAD = "Test for the condition with `if` instead of catching the exception."
 
 
@@ -31,10 +35,11 @@ class Failure(NamedTuple):
 
 
 class Handler(NamedTuple):
-    """An enclosing `except` clause."""
+    """An enclosing `try` or `with`. Without a `catcher` it is Python's own, and acts only while tracing."""
 
     kinds: Callable[[], Any]
     since: int
+    catcher: Any = None
 
 
 def code() -> Slot:
@@ -62,10 +67,8 @@ def record(
 ) -> None:
     """Fail with `make(*payload)` if the bool `failed` holds and nothing failed before."""
     trace = current()
-    for condition in trace.conditions:
-        if (holds := condition()) is False:
-            return
-        failed = holds if failed is True else lax.bitwise_and(failed, holds)
+    if (failed := _on_this_path(failed)) is False:
+        return
     avals = [(value.shape, value.dtype) for value in payload]
     # Failures share registers, so that a loop carries few of them.
     keys = tuple((*aval, avals[:k].count(aval)) for k, aval in enumerate(avals))
@@ -82,22 +85,68 @@ def record(
 
 def check(failed: Any, origins: Origins, kind: type[Exception], message: str, *payload: Any) -> None:
     """Raise `kind` at run time where Python or NumPy would. `message` has a `{}` for each value of `payload`."""
+    make: Any = _Formatted(kind, message)
+    if thrown(failed, kind, make, payload):
+        return
     if not current().conditions:
         refuse_if_caught(kind, lambda since: origins)
-    check_rarely(failed, lambda *values: kind(message.format(*values)), payload)
+    check_rarely(failed, make, payload)
+
+
+class _Formatted(NamedTuple):
+    kind: type[Exception]
+    message: str
+
+    def __call__(self, *values: Any) -> Exception:
+        return self.kind(self.message.format(*values))
+
+
+def catcher() -> Any:
+    """That of the innermost `try`, if an exception from here can get to it at run time."""
+    handlers = current().handlers
+    found = handlers[-1].catcher if handlers else None
+    return found if found and found.can_fork else None
+
+
+def is_caught_at_run_time(kind: type[BaseException]) -> bool:
+    """The first time that any handler would catch it, this starts over with the `try` that can."""
+    trace = current()
+    if trace.decisions.catches is None and any(issubclass(kind, handler.kinds()) for handler in trace.handlers):
+        trace.decisions.catches = True
+        raise Restart
+    reachable = itertools.takewhile(lambda handler: handler.catcher, reversed(trace.handlers))
+    return bool(catcher()) and any(issubclass(kind, handler.kinds()) for handler in reachable)
+
+
+def thrown(failed: Any, kind: type[Exception], make: Callable[..., Exception], payload: Sequence[Any] = ()) -> bool:
+    """If a handler catches `kind`, have `make(*payload)` go to it whenever `failed` holds."""
+    if not is_caught_at_run_time(kind):
+        return False
+    if (failed := _on_this_path(failed)) is not False:
+        catcher().throw_when(np.True_ if failed is True else failed, kind, make, payload)
+    return True
+
+
+def _on_this_path(failed: Any) -> Any:
+    for condition in current().conditions:
+        if (holds := condition()) is False:
+            return False
+        failed = holds if failed is True else lax.bitwise_and(failed, holds)
+    return failed
 
 
 @contextlib.contextmanager
 def only_if(condition: Callable[[], Any]) -> Iterator[None]:
     """For code without branches that is traced for one path and runs on all: what it checks holds only there."""
     trace = current()
-    facts = dict(trace.block.facts)
+    depth, facts = len(trace.blocks), dict(trace.block.facts)
     trace.conditions.append(condition)
     try:
         yield
     finally:
         trace.conditions.pop()
-        trace.block.facts = facts
+        for block in trace.blocks[depth - 1 :]:  # A check that is caught opens one.
+            block.facts, facts = facts, {}
 
 
 def check_rarely(failed: Any, make: Callable[..., Exception], payload: Sequence[Any] = ()) -> None:
@@ -122,7 +171,8 @@ def refuse_when(failed: Any, cause: str, fix: str, *, always: bool = False) -> N
 
 
 def refuse_if_caught(kind: type[BaseException], origins: Callable[[int], Origins], place: Place | None = None) -> None:
-    """Compiled code cannot resume in an `except` clause, so an error that one catches must be known while tracing."""
+    """For an error that cannot get to a handler at run time: if one catches it, it must be known while tracing."""
+    is_caught_at_run_time(kind)
     for handler in reversed(current().handlers):
         if issubclass(kind, handler.kinds()):
             raise NeedsConstant(origins(handler.since), _WOULD_CATCH.format(kind.__name__), _TEST_INSTEAD, place)

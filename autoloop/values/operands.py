@@ -13,7 +13,7 @@ import numpy as np
 from autoloop.ir.cropping import OPEN
 from autoloop.tracing import failures
 from autoloop.tracing.signals import refuse
-from autoloop.values import crops, integers, windows
+from autoloop.values import crops, integers, wide, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
 from autoloop.values.checks import raise_when
@@ -21,6 +21,7 @@ from autoloop.values.mixed import Mixed, holds
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar, is_number, is_python_number, kind_of, limits_of
 from autoloop.values.traced import Kind, Traced, origins_of
+from autoloop.values.wide import Wide
 from autoloop.values.windows import Padded
 
 _SEQUENCES = (list, tuple, collections.deque)
@@ -65,6 +66,11 @@ def number_as(value: Any, dtype: Any) -> Raw:
     if isinstance(value, Mixed) and not _converts_as_promoted(value, raws.canonical(dtype)):
         converted = value.rules.by_type(lambda case: Scalar(number_as(case, dtype), Kind.NUMPY, value.origins), value)
         return converted.raw if isinstance(converted, Scalar) else converted
+    if isinstance(value, Wide) and (target in "fc" or dtype == np.uint64):
+        if target == "u":
+            is_outside = wide.differs(value.limbs[1:], np.uint64(0))
+            failures.check(is_outside, value.origins, OverflowError, "Python integer out of bounds for uint64")
+        return value.limbs[0] if target == "u" else raws.cast(value.as_float(), dtype)
     if value.kind is Kind.PYTHON and value.letter == "c" and target in "iuf":
         raise TypeError("float() argument must be a string or a real number, not 'complex'")
     if value.kind is Kind.PYTHON and value.letter == "f" and target in "iu":

@@ -91,7 +91,7 @@ def _apply(module: str, name: str, function: Any, twin: Callable[..., Any], /, *
     if _checks_finite(function, kwargs):
         for array in filter(lambda each: isinstance(each, Array), args):
             scipy_rules.require_finite(array)
-    if name in _FAILURES:
+    if name in _FAILURES and not failures.is_caught_at_run_time(np.linalg.LinAlgError):
         failures.refuse_if_caught(np.linalg.LinAlgError, lambda since: origins)
     call = _Call(name, function, twin, working, plain_args, plain_kwargs)
     with _refusing_what_jax_cannot(function, (args, kwargs)):
@@ -137,7 +137,7 @@ def _on_windows(module: str, name: str, function: Any, twin: Any, args: Any, kwa
     is_plain = all(extent.is_cropped or extent.is_full for each in contents.values() for extent in each.extents)
     if len(trials) < 2 or name == "lstsq" or not is_plain:
         crops.need_padding(lengths, f"`{name_of(function)}` needs the length of its argument.")
-    if name in _FAILURES:
+    if name in _FAILURES and not failures.is_caught_at_run_time(np.linalg.LinAlgError):
         failures.refuse_if_caught(np.linalg.LinAlgError, lambda since: origins)
     types = [
         (
@@ -191,7 +191,9 @@ class _Call:
         if self._name in _FAILURES:
             failures.check(failed, origins, np.linalg.LinAlgError, _FAILURES[self._name])
         elif self._name in _ITERATIVE:
-            failures.check_rarely(failed, lambda: np.linalg.LinAlgError("SVD did not converge"))
+            make = functools.partial(np.linalg.LinAlgError, "SVD did not converge")
+            if not failures.thrown(failed, np.linalg.LinAlgError, make):
+                failures.check_rarely(failed, make)
 
 
 def _really(

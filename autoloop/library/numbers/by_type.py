@@ -23,6 +23,7 @@ from autoloop.values.buffers import is_case
 from autoloop.values.mixed import Mixed
 from autoloop.values.scalar import Scalar, dtype_of, is_number, kind_of
 from autoloop.values.traced import Kind
+from autoloop.values.wide import Wide
 
 Action = Callable[..., Any]
 Values = Sequence[Any]
@@ -72,7 +73,8 @@ class _Paths:
         if len(errors) == len(results) and len({kind for kind, _ in errors.values()}) == 1:
             raise errors[0][0](*errors[0][1])
         for k, (kind, args) in errors.items():
-            failures.check_rarely(self._is_at(k), functools.partial(kind, *args))
+            if not failures.thrown(failed := self._is_at(k), kind, make := functools.partial(kind, *args)):
+                failures.check_rarely(failed, make)
         return results
 
     def chosen(self, results: list[Any]) -> Any:
@@ -112,7 +114,7 @@ def apply(ufunc: np.ufunc, action: Action, values: Values, *, is_operator: bool)
         return of_arrays(action, values, [loop == usual for loop in loops])
     results, promoted = paths.results(action), list(map(mixed.promoted, values))
     exact, name = paths.chosen(results), ufuncs.OPERATOR_NAMES.get(ufunc, "")
-    if not isinstance(exact, Scalar) or (whole := _unchecked(action, promoted)) is None:
+    if not isinstance(exact, Scalar) or isinstance(exact, Wide) or (whole := _unchecked(action, promoted)) is None:
         return exact
     agreeing = (
         result is _RAISED or _agrees(ufunc, name, action, combination, result, promoted, whole)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from autoloop.library.numbers import wide_ops
 from autoloop.tracing import failures
 from autoloop.values import integers, operands
 from autoloop.values import raw as raws
@@ -16,6 +17,7 @@ from autoloop.values.forms import Form, Symbol
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar, limits_of
 from autoloop.values.traced import Kind, origins_of
+from autoloop.values.wide import Wide
 
 _LAX = {
     "add": lax.add,
@@ -30,17 +32,23 @@ COMPARISONS = {"lt": lax.lt, "le": lax.le, "gt": lax.gt, "ge": lax.ge, "eq": lax
 
 
 def apply(name: str, a: Any, b: Any, dtype: np.dtype, kind: Kind) -> Any:
-    """NumPy's integers wrap around. Python's would grow, which is refused."""
+    """NumPy's integers wrap around. Python's grow, on the lines where a run has shown that they must."""
+    if kind is Kind.PYTHON and (wide_ops.is_wide(a) or wide_ops.is_wide(b)):
+        return wide_ops.apply(name, a, b, _form)
     x, y = operands.number_as(a, dtype), operands.number_as(b, dtype)
     form = _form(name, integers.form(a), integers.form(b))
     least, most = limits_of(dtype)
     fits = form is not None and least <= form.lower() and form.upper() <= most
     if form is not None and fits and not form.terms:
         return constant(form.const, dtype, kind)
+    may_overflow = not fits and kind is Kind.PYTHON and name in _OVERFLOWED
+    if may_overflow and wide_ops.has_overflowed_here():
+        return wide_ops.apply(name, a, b, _form)
     value = _compute(name, x, y, integers.lower(a), integers.lower(b))
     result = Scalar(value, kind, origins_of(a, b), integers.compact(form) if form is not None and fits else None)
-    if not fits and kind is Kind.PYTHON and name in _OVERFLOWED:
-        refuse_overflow(_overflowed(name, x, y, value))
+    if may_overflow:
+        if not wide_ops.on_overflow(overflowed := _overflowed(name, x, y, value)):
+            refuse_overflow(overflowed)
         if form is not None and name in ("add", "sub"):
             return Scalar(value, kind, result.origins, integers.compact(form))
         lo, hi = (least, most) if form is None else (max(form.lower(), least), min(form.upper(), most))
@@ -161,6 +169,8 @@ def compare(name: str, a: Any, b: Any, kind: Kind) -> Scalar | bool | np.bool_:
 
 def _compare_exactly(name: str, a: Any, b: Any) -> Raw:
     """Of any two integers: a constant may lie outside every dtype, and a uint64 outside the index type."""
+    if isinstance(a, Wide) or isinstance(b, Wide):
+        return wide_ops.compare(name, a, b)
     test, index = COMPARISONS[name], raws.index_dtype()
     unsigned = np.dtype(f"u{index.itemsize}")
     dtype = unsigned if any(isinstance(n, Scalar) and n.dtype == unsigned for n in (a, b)) else index

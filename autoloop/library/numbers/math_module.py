@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import jax.scipy.special
 import numpy as np
 
-from autoloop.library.numbers import integer_ops, special
+from autoloop.library.numbers import integer_ops, special, wide_ops
 from autoloop.library.numbers.elementwise import KERNELS, hypot, modf, power
 from autoloop.library.table import call, enter, implements
 from autoloop.tracing import failures
-from autoloop.values import integers, operands
+from autoloop.values import integers, operands, wide
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
 from autoloop.values.mixed import Mixed, promoted
@@ -52,7 +52,10 @@ def to_int(value: Any, rounding: Callable[[Raw], Raw] | None = None) -> Any:
     value = promoted(value)
     if value.letter in "biu":
         if value.letter == "u" and value.dtype.itemsize >= raws.index_dtype().itemsize:
-            integer_ops.refuse_overflow(integers.raw(value) < 0)
+            if wide_ops.has_overflowed_here():
+                return wide.made([value.raw], value.origins, integers.lower(value), integers.upper(value))
+            if not wide_ops.on_overflow(overflowed := integers.raw(value) < 0):
+                integer_ops.refuse_overflow(overflowed)
         return integers.as_index(
             value if value.letter != "b" else Scalar(value.raw, Kind.PYTHON, value.origins, value.form)
         )

@@ -14,6 +14,7 @@ from jax import lax
 from autoloop.library.numbers import integer_ops
 from autoloop.library.numbers.elementwise import KERNELS, divide, power
 from autoloop.staging.control.truth import truth
+from autoloop.staging.templates.merging import choose
 from autoloop.tracing import failures
 from autoloop.tracing.origins import only_inputs
 from autoloop.tracing.signals import need_constant, refuse
@@ -23,6 +24,7 @@ from autoloop.values.checks import raise_when
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar, limits_of, python_type_of
 from autoloop.values.traced import Kind, origins_of
+from autoloop.values.wide import Wide
 
 _PLAIN = {
     "add": lax.add,
@@ -43,7 +45,8 @@ def unary(name: str, a: Scalar) -> Any:
     if kind is int:
         index = integers.as_index(a)
         if name == "abs":
-            negated = binary("sub", 0, index)
+            if isinstance(negated := binary("sub", 0, index), Wide):
+                return choose(index < 0, [index, negated])
             return integers.within(integers.maximum(index, negated), 0, limits_of(raws.index_dtype())[1])
         return index if name == "pos" else binary("sub", 0 if name == "neg" else -1, index)
     return a if name == "pos" else Scalar({"neg": lax.neg, "abs": lax.abs}[name](a.raw), Kind.PYTHON, a.origins)

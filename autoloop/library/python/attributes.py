@@ -90,6 +90,8 @@ def get_attr(value: Any, name: str) -> Any:
         return array_methods.get(value, name)
     if isinstance(value, Traced):
         return _of_traced(value, name)
+    if isinstance(value, BaseException) and name == "__cause__":
+        return objects.contents(value)[name]
     if isinstance(value, Super):
         return _of_super(value, name)
     cls, outside = type(value), current().outside

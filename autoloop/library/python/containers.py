@@ -12,13 +12,15 @@ from autoloop.library.python import comparisons, items, iterables, ordering
 from autoloop.library.table import call, implements
 from autoloop.staging.containers import lists, stand_ins
 from autoloop.staging.control import branches
-from autoloop.staging.control.steps import note_hashing, pull, require_all_keys, source_of
+from autoloop.staging.control.iteration import for_each
+from autoloop.staging.control.steps import Lazy, note_hashing, pull, require_all_keys, source_of
 from autoloop.staging.control.truth import truth
 from autoloop.staging.state import objects
 from autoloop.staging.templates import key_order
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.merging import choose
 from autoloop.staging.templates.rows import has_rows, length_of
+from autoloop.tracing import failures
 from autoloop.values import integers
 from autoloop.values.checks import raise_when
 
@@ -64,6 +66,13 @@ def _sort(entries: list[Any], **options: Any) -> None:
     entries[:] = ordering.sorted_list(entries, **options)
 
 
+def _extend(entries: list[Any], iterable: Any) -> None:
+    if isinstance(iterable, Lazy) and failures.catcher():
+        for_each(iterable, lambda item: entries.append(item))  # An error halfway leaves those before it.
+    else:
+        entries.extend(iterables.new_list(iterable))
+
+
 def _matches(entries: Any, value: Any) -> Any:
     return iterables.generator(entries, lambda each: truth(comparisons.eq(each, value)))
 
@@ -82,7 +91,7 @@ def _remove(entries: list[Any], value: Any) -> None:
 
 
 _LIST: dict[str, Callable[..., Any]] = {
-    "extend": lambda entries, iterable: entries.extend(iterables.new_list(iterable)),
+    "extend": _extend,
     "pop": _pop,
     "insert": _insert,
     "reverse": lists.reverse,

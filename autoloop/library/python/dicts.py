@@ -109,9 +109,6 @@ class Dict(Keyed, stands_for=dict):
     def _equals_its_like(self, other: Any) -> Bool:
         raise NotImplementedError
 
-    def __ne__(self, other: Any) -> Any:
-        return integers.negate(self.__eq__(other))
-
     def __or__(self, other: Any) -> Any:  # type: ignore[override]
         if not issubclass(call(type, other), dict):
             return NotImplemented

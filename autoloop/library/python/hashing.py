@@ -24,7 +24,7 @@ from autoloop.staging.templates.choice import Choice
 from autoloop.tracing import failures
 from autoloop.tracing.origins import DATA
 from autoloop.tracing.signals import refuse
-from autoloop.values import integers
+from autoloop.values import integers, wide
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
 from autoloop.values.integers import Int
@@ -32,6 +32,7 @@ from autoloop.values.mixed import Mixed
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar, dtype_of, is_number, kind_of
 from autoloop.values.traced import Kind
+from autoloop.values.wide import Wide
 
 _WORD = np.dtype(np.uint64)
 _ODD, _OTHER_ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
@@ -55,7 +56,7 @@ def check_key(key: Any) -> None:
 
 def hash_code(key: Any) -> Int:
     """31 bits, each of which depends on all of the key's."""
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         code = _stirred(_word(key)) * _OTHER_ODD >> np.uint64(33)
     return int(code) if raws.is_known(code) else integers.bounded(raws.cast(code, np.dtype(int)), 0, 2**31 - 1, DATA)
 
@@ -78,14 +79,14 @@ def _word(key: Any) -> Raw:
     if isinstance(key, tuple):
         return functools.reduce(lambda word, part: _stirred(word) + _word(part), key, np.uint64(len(key)))
     if isinstance(key, Scalar):
-        return _of_number(key.raw)
+        return key.limbs[0] if isinstance(key, Wide) else _of_number(key.raw)
     if isinstance(key, (str, bytes, Spelled)):
         return _of_text(key)
-    if isinstance(key, (numbers.Integral, np.bool_)) and -(2**63) <= int(key) < 2**64:
+    if isinstance(key, (numbers.Integral, np.bool_)) and abs(int(key)) <= wide.MOST:
         return np.uint64(int(key) % 2**64)
     if isinstance(key, numbers.Number):
         with contextlib.suppress(OverflowError):
-            return _of_number(np.complex128(key))
+            return _of_number(np.complex128(key))  # type: ignore[call-overload]
     return _of_text(key.name or "") if isinstance(key, enum.Enum) else np.uint64(0)
 
 
@@ -95,8 +96,9 @@ def _of_number(number: Raw) -> Raw:
     if number.dtype.kind in "biu":
         return raws.cast(number, _WORD)
     number, module = raws.cast(number, np.dtype(float)), np if raws.is_known(number) else jnp
-    is_whole = (number == module.floor(number)) & (number >= -(2.0**63)) & (number < 2.0**64)
-    return module.where(is_whole, raws.cast(number, _WORD), number.view(_WORD))[()]
+    is_whole = (number == module.floor(number)) & (abs(number) < float(wide.MOST))
+    low = module.where(abs(number) < 2.0**63, number, number - module.floor(number / 2.0**64) * 2.0**64)[()]
+    return module.where(is_whole, raws.cast(low, _WORD), number.view(_WORD))[()]
 
 
 def _of_text(text: Any) -> Raw:

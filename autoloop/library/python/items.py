@@ -124,7 +124,9 @@ def _get_of_dict(mapping: dict[Any, Any], key: Any) -> Any:
         with stand_ins.keying(mapping, is_tally=True):
             hash(key)
     selector, found = key_position(mapping, key)
-    if isinstance(key, Scalar):
+    if failures.is_caught_at_run_time(KeyError):
+        branches.cond(found, lambda: None, lambda: raise_missing(key))
+    elif isinstance(key, Scalar):
         failures.refuse_if_caught(KeyError, lambda since: key.origins)
         if current().checks:
             failures.record(integers.flag(integers.negate(found)), lambda value: KeyError(value.item()), [key.raw])

@@ -178,7 +178,9 @@ class Hashed(Searched):
             codes = raws.lift(operands.load(self.codes, np.dtype(np.int64)).leading().data)
             slots = _entered(slots, integers.raw(size) - 1, codes, integers.raw(count))
         self.slots[:] = lists.of_numbers(slots, size, Kind.PYTHON, DATA)
-        self.used, self.dead, self.head = count, 0, 0
+        self.used = count
+        self.dead: Int = 0
+        self.head: Int = 0
 
     def _is_dense(self) -> bool:
         return integers.same(self.dead, 0)

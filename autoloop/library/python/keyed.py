@@ -119,6 +119,9 @@ class Keyed(StandIn):
     def __iter__(self) -> Lazy:
         return self._each(lambda key, value, count: key(count))
 
+    def __ne__(self, other: Any) -> Any:
+        return integers.negate(self == other)
+
     def _unsupported(self, *args: Any, what: str = "This operator") -> NoReturn:
         cause = f"{what} is not supported on a {self.python_type.__name__} that gets its keys from the data."
         refuse(cause, "Write it as a loop over the keys.")
@@ -128,7 +131,7 @@ class Keyed(StandIn):
             raise AttributeError(name)
         self._unsupported(what=f"`{name}`")
 
-    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __reversed__ = _unsupported
+    __lt__ = __le__ = __gt__ = __ge__ = __reversed__ = _unsupported
     __or__ = __and__ = __sub__ = __xor__ = __add__ = __neg__ = __pos__ = _unsupported
     __ror__ = __rand__ = __rsub__ = __rxor__ = __radd__ = __array__ = _unsupported
 

@@ -127,9 +127,6 @@ class Set(Keyed, stands_for=set):
             return branches.for_each(other, self.__eq__)
         return issubclass(call(type, other), collections.abc.Set) and self._is_within(other, integers.equal)
 
-    def __ne__(self, other: Any) -> Any:
-        return integers.negate(self.__eq__(other))
-
     __or__, __ior__ = _between_sets(union), _between_sets(update, in_place=True)
     __and__, __iand__ = _between_sets(intersection), _between_sets(intersection_update, in_place=True)
     __sub__, __isub__ = _between_sets(difference), _between_sets(difference_update, in_place=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dis
+import functools
 import itertools
 import sys
 import types
@@ -16,6 +17,7 @@ from autoloop.library.table import call
 from autoloop.source import generator_origin
 from autoloop.staging.containers import lists
 from autoloop.staging.control import blocks, branches
+from autoloop.staging.control.catching import try_stmt
 from autoloop.staging.control.steps import Lazy, Steps, pull, source_of
 from autoloop.staging.control.truth import truth
 from autoloop.staging.state import hidden_state, objects
@@ -163,13 +165,17 @@ class Context:
             hidden_state.touch(manager)
         self.manager = manager
         self.swallowed = swallowed = _swallows(manager)
-        self.handler = catching(lambda: swallowed)
+        is_setting = objects.package_of_class(type(manager)) in ("numpy", "warnings", *objects.JAX_PACKAGES)
+        self.handler: Any = contextlib.nullcontext() if is_setting else catching(lambda: swallowed)
 
     def _run(self, name: str, *args: Any) -> Any:
         cls = type(self.manager)
         if objects.package_of_class(cls) is None:
             return call(attributes.class_attribute(cls, name), self.manager, *args)
         return getattr(self.manager, name)(*args)
+
+    def reaches(self) -> tuple[Any, ...]:
+        return (self.manager,)
 
     def __enter__(self) -> Any:
         value = self._run("__enter__")
@@ -186,6 +192,27 @@ class Context:
             blocks.doubt(error)
         with cleaning_up():
             return self._run("__exit__", kind, error, traceback)
+
+
+def with_stmt(manager: Any, body: Callable[[Any], None]) -> None:
+    """One that an error from the data can leave, unless the manager has a state that cannot be seen."""
+    context = Context(manager)
+    if not (objects.is_mutable(manager) or isinstance(manager, contextlib.suppress)):
+        with context as value:
+            body(value)
+        return
+
+    def leave(throw: Thunk) -> None:
+        with cleaning_up():
+            try:
+                throw()
+            except Exception as error:
+                is_swallowed = truth(context._run("__exit__", type(error), error, error.__traceback__))
+                branches.cond(is_swallowed, _nothing, functools.partial(blocks.rethrow, error))
+            else:
+                context._run("__exit__", None, None, None)
+
+    try_stmt(functools.partial(body, context._run("__enter__")), leave, lambda: context.swallowed)
 
 
 def _swallows(manager: Any) -> tuple[type[BaseException], ...]:

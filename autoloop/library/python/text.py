@@ -27,6 +27,7 @@ from autoloop.values.array import Array
 from autoloop.values.mixed import Mixed
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Traced
+from autoloop.values.wide import Wide
 
 
 def deferred(function: Callable[..., str], *args: Any, **kwargs: Any) -> Any:
@@ -63,6 +64,8 @@ def _outline(value: Any, exporter: Exporter) -> Hashable:
     """All that the text depends on besides the exported values, or `None` if that is hard to say."""
     if isinstance(value, Mixed):
         return _outline((value.tag, *value.cases), exporter)
+    if isinstance(value, Wide):
+        return "wide", _outline(value.parts(), exporter)
     if isinstance(value, Scalar):
         return value.kind, str(value.dtype), exporter.output(value.raw)
     if isinstance(value, Text):

@@ -43,6 +43,8 @@ def is_generated(function: Any) -> bool:
 def prepared(function: types.FunctionType) -> types.FunctionType:
     outside = current().outside
     try:
+        if current().decisions.catches:
+            return converted(outside.function(function), variant="catching")
         return converted(
             outside.function(function), variant="overloaded" if outside.unconverted.has_operators else "staged"
         )

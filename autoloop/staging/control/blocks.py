@@ -56,6 +56,32 @@ class Outcome:
                 seals.forget_since(seal_count, self.journal.outlives)
 
 
+class Opened:
+    """A block that the trace is in, until it is closed."""
+
+    def __init__(self, journal: Journal, origins: Origins) -> None:
+        trace = current()
+        self.journal, self.block, self.disputed = journal, Block(trace.tick(), origins), dict(trace.disputed)
+        trace.blocks.append(self.block)
+
+    def close(self, live: bool, value: Any) -> Outcome:
+        trace, journal, block = current(), self.journal, self.block
+        changes = journal.changes()
+        try:
+            if live and detach([*journal.targets(changes), value], journal.is_old, block.origins):
+                changes = journal.changes()
+        finally:
+            journal.undo(changes)
+            writes = _undo_writes(block)
+            disputed, trace.disputed = trace.disputed, self.disputed
+            trace.blocks.pop()
+        trace.block.reads |= block.reads
+        if not live:
+            registers = set(trace.registers.values())
+            changes, writes = {}, {slot: written for slot, written in writes.items() if slot in registers}
+        return Outcome(journal, block, live, value, changes, writes, disputed)
+
+
 def run(journal: Journal, origins: Origins, body: Callable[[], Any]) -> Outcome:
     trace = current()
     if trace.call_depth > _DEEP_RECURSION and only_inputs(origins):
@@ -66,24 +92,13 @@ def run(journal: Journal, origins: Origins, body: Callable[[], Any]) -> Outcome:
             "as they do if the data decides the depth of a recursion.",
             "Write the recursion as a loop.",
         )
-    block, disputed = Block(trace.tick(), origins), dict(trace.disputed)
-    changes: Changes | None = None
-    with trace.inside(block):
-        try:
-            live, value = guarded(body)
-            changes = journal.changes()
-            if live and detach([*journal.targets(changes), value], journal.is_old, origins):
-                changes = None
-        finally:
-            changes = journal.changes() if changes is None else changes
-            journal.undo(changes)
-            writes = _undo_writes(block)
-            disputed, trace.disputed = trace.disputed, disputed
-    trace.block.reads |= block.reads
-    if not live:
-        registers = set(trace.registers.values())
-        changes, writes = {}, {slot: written for slot, written in writes.items() if slot in registers}
-    return Outcome(journal, block, live, value, changes, writes, disputed)
+    opened = Opened(journal, origins)
+    try:
+        live, value = guarded(body)
+    except BaseException:
+        opened.close(False, None)
+        raise
+    return opened.close(live, value)
 
 
 def _undo_writes(block: Block) -> dict[Slot, tuple[Raw, Origins]]:
@@ -121,12 +136,19 @@ def doubt(error: BaseException) -> bool:
         last = last.tb_next
     is_meant = last is not None and last.tb_frame.f_code.co_code[last.tb_lasti] in _RAISES
     by_user = last is not None and is_meant and places.is_user_code(last.tb_frame.f_code)
+    if last is not None and last.tb_frame.f_code is rethrow.__code__:
+        return True
     is_pythons = (
         (is_meant or _is_out_of_text(error)) and isinstance(error, (LookupError, ArithmeticError))
     ) or _is_about_none(error)
     if current().is_general and not (by_user or is_pythons):
         crops.need_padding(DATA, f"It may raise {type(error).__name__}.")
     return by_user
+
+
+def rethrow(error: BaseException | None) -> None:
+    if error is not None:
+        raise error
 
 
 def _is_out_of_text(error: BaseException) -> bool:
@@ -150,15 +172,12 @@ def _fail_with(error: Exception) -> None:
     if not (by_user or trace.checks or len(trace.blocks) == 1):
         return
     exporter = Exporter(pads=True)
-    plan, cause = exporter.plan(error), exporter.plan(error.__cause__)
+    plan = exporter.plan(error)
     unbound = isinstance(error, NameError) and "free variable" in str(error)
 
     def make(*values: Any) -> BaseException:
         run = Run(values)
-        made = UnboundLocalError(*plan(run).args) if unbound and not by_user else plan(run)
-        if (reason := cause(run)) is not None:
-            made.__cause__ = reason
-        return made
+        return UnboundLocalError(*plan(run).args) if unbound and not by_user else plan(run)
 
     failures.record(True, make, list(map(raws.lift, exporter.values)), stack, raised_by_user=by_user)
 

@@ -47,9 +47,11 @@ def switch(selector: Scalar, arms: Sequence[Thunk]) -> Any:
     if len(arms) > limits.ALTERNATIVES:
         need_constant(selector.origins, f"to choose among more than {limits.ALTERNATIVES} objects", "Use an array.")
     trace = current()
-    seal_count = len(trace.seals)
+    seal_count, catcher = len(trace.seals), failures.catcher()
     with Journal(arms) as journal:
-        branch = _Branch(selector, arms, journal)
+        branch = _Branch(
+            selector, [functools.partial(catcher.region, arm) for arm in arms] if catcher else arms, journal
+        )
         branch.trace_arm(0)
     seals.forget_since(seal_count, journal.outlives)
     programs = [jaxpr_as_fun(branch.programs[case]) for case in range(len(arms))]
@@ -63,7 +65,16 @@ def switch(selector: Scalar, arms: Sequence[Thunk]) -> Any:
         return arms[0]()
     if not branch.join.live:
         raise Halt
+    if catcher:
+        catcher.resume()
     return value
+
+
+def joined(test: Scalar, outcomes: list[Outcome], journal: Journal) -> Thunk:
+    """For two arms that have been traced, of which the first is for true. Gives what installs the joined state."""
+    join = _Join(outcomes, journal, test.origins)
+    arms = [jaxpr_as_fun(jax.make_jaxpr(functools.partial(join.leaves, turn))()) for turn in range(2)]
+    return functools.partial(join.install, lax.cond(test.raw, *arms))
 
 
 class _Branch:

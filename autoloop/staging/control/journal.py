@@ -74,7 +74,7 @@ class Journal:
         self.signature: list[object] = []
         self._known: dict[int, int] = {}
         self._snapshots: dict[int, tuple[Any, dict[Any, Any]]] = {}
-        self.add([*roots, *trace.outside.shared])
+        self.add([*roots, *trace.outside.shared, *[trace.thrown] * bool(trace.decisions.catches)])
 
     def __enter__(self) -> Journal:
         # Globals are brought in as they are first read, and open journals must then learn of them.

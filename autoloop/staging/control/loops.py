@@ -58,6 +58,8 @@ def run_loop(
         pairs = staged.settle(may_pair=not isinstance(step, TwoSteps))
     if not pairs:
         staged.emit(unroll)
+        if staged.catcher:
+            staged.catcher.resume()
         return
     two_steps = TwoSteps(pairs, trips, step, roots, go)
     run_loop(loop, two_steps.trips, two_steps, [two_steps], go, unroll)
@@ -81,7 +83,7 @@ class _StagedLoop:
         self.key = (loop, self.most, tuple(journal.signature))
         self.carry = Carry.recalled(self.key, journal) or Carry({failures.code(): NONE})
         self.stops = trips is None or go is not True
-        self.unsettled = ""
+        self.unsettled, self.catcher = "", failures.catcher()
 
     def settle(self, *, may_pair: bool) -> Pairs:
         """Trace the step until a pass leaves the carry as it found it, or the first shows names that trade arrays."""
@@ -141,7 +143,8 @@ class _StagedLoop:
             self.unpacker, _ = self._install(leaves, self.inside)
             last = () if self.trips is None else (integers.form(self.trips).shifted(-1),)
             symbol = Symbol(0, 2**60 if self.most is None else self.most - 1, uppers=last)
-            return self.step(Scalar(count, Kind.PYTHON, self.inside, symbol.form))
+            step = functools.partial(self.step, Scalar(count, Kind.PYTHON, self.inside, symbol.form))
+            return self.catcher.step(step) if self.catcher else step()
 
         outcome = self.outcome = blocks.run(self.journal, self.control, body)
         if outcome.live and outcome.value is not True:

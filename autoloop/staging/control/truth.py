@@ -22,6 +22,7 @@ from autoloop.values.checks import raise_when
 from autoloop.values.integers import Bool
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind, Traced
+from autoloop.values.wide import Wide
 
 
 def truth(value: Any) -> Bool:
@@ -57,6 +58,8 @@ def _own_test(value: Any) -> Any:
 
 
 def _of_number(value: Scalar) -> Bool:
+    if isinstance(value, Wide):
+        return value != 0
     if raws.is_known(value.raw):
         return bool(value.raw)
     if value.letter == "i":

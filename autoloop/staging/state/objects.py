@@ -24,6 +24,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from autoloop.source import JAX_PACKAGES, is_user_code
+from autoloop.values.traced import Traced
 
 T = TypeVar("T")
 
@@ -181,7 +182,7 @@ def contents(target: Any) -> dict[Any, Any]:
         with contextlib.suppress(AttributeError):
             held[name] = member.__get__(target)
     if isinstance(target, BaseException):
-        held["args"] = target.args
+        held.update(args=target.args, __cause__=held.pop("__cause__", target.__cause__))
     return held
 
 
@@ -217,7 +218,10 @@ def update(target: Any, changes: dict[Any, Any]) -> None:
 
 def _refill_instance(target: Any, held: dict[str, Any]) -> None:
     if isinstance(target, BaseException):
-        target.args = held.pop("args")
+        target.args, cause = held.pop("args"), held.pop("__cause__")
+        # A cause that the path decides has no place but among the attributes.
+        held.update({"__cause__": cause} if isinstance(cause, Traced) else {})
+        target.__cause__ = None if isinstance(cause, Traced) else cause
     for name, member in _slots(type(target)).items():
         member.__set__(target, held.get(name))
         if held.pop(name, UNBOUND) is UNBOUND:

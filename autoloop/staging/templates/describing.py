@@ -13,7 +13,7 @@ import numpy as np
 from autoloop.operators import NO_VALUE
 from autoloop.staging.state import objects
 from autoloop.staging.state.objects import Pin
-from autoloop.staging.templates import key_order, numbers
+from autoloop.staging.templates import key_order, numbers, wide_numbers
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.joining import join_all
 from autoloop.staging.templates.rows import Rows
@@ -40,6 +40,7 @@ from autoloop.values.buffers import Guard
 from autoloop.values.mixed import Mixed
 from autoloop.values.scalar import PYTHON_TYPES, Scalar, dtype_of, is_number, kind_of, limits_of
 from autoloop.values.traced import Kind, origins_of
+from autoloop.values.wide import Wide
 
 IsOld = Callable[[Any], bool]
 """Whether an object was there before the paths parted. It then keeps its identity."""
@@ -93,6 +94,8 @@ def outline(value: Any, is_old: IsOld) -> tuple[Variant, list[Any]]:
     value = _adopted(value)
     old = is_old(value)
     same = Pin(value) if old else None
+    if isinstance(value, Wide):
+        return Record(wide_numbers.KEY, ()), list(value.parts())
     if is_number(value):
         number = describe_number(value, old)
         if isinstance(value, Mixed):

@@ -31,6 +31,7 @@ from autoloop.values.mixed import Mixed
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind, Traced
+from autoloop.values.wide import Wide
 
 given: ContextVar[Sequence[Any]] = ContextVar("autoloop_originals", default=())
 """The caller's own objects, for the text that is made from packed containers while a call lasts."""
@@ -98,7 +99,7 @@ class Exporter:
         value = adopt(value) if isinstance(value, (np.ndarray, jax.Array)) else value
         if isinstance(value, Traced):
             self.origins |= value.origins
-        if isinstance(value, Scalar):
+        if isinstance(value, Scalar) and not isinstance(value, Wide):
             return self.scalar(value)
         if isinstance(value, Array):
             return self.array(value)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from autoloop.ir.cropping import OPEN
 from autoloop.staging.state.objects import Pin
+from autoloop.staging.templates import wide_numbers
 from autoloop.staging.templates.numbers import join_numbers
 from autoloop.staging.templates.variants import (
     Listing,
@@ -61,6 +62,7 @@ def _open_growing_arrays(merged: dict[Hashable, Variant]) -> None:
 
 
 def _add(merged: dict[Hashable, Variant], variant: Variant, room: Room | None) -> None:
+    variant = wide_numbers.lined_up(merged, variant)
     key = variant.key
     merged[key] = _join_variants(merged[key], variant, room) if key in merged else variant
 

@@ -13,7 +13,7 @@ from jax import lax
 
 from autoloop.ir.cropping import OPEN
 from autoloop.operators import NO_VALUE
-from autoloop.staging.templates import numbers
+from autoloop.staging.templates import numbers, wide_numbers
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.describing import IsOld, outline
 from autoloop.staging.templates.leaves import (
@@ -60,7 +60,7 @@ class Packer:
             options = [self._alternative(template, value, k) for k in range(len(value.alternatives))]
             are_cropped = has_windows(template)
             return [raws.pick(value.selector.raw, column, are_cropped=are_cropped) for column in zip(*options)]
-        own, fields = outline(value, self.is_old)
+        own, fields = outline(value := wide_numbers.fitted(template, value), self.is_old)
         if len(template) == 1:
             return self._variant(template[0], value, fields)
         if id(template) not in self._positions:

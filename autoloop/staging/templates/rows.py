@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from autoloop.ir.cropping import OPEN
 from autoloop.staging.state.stores import Store
 from autoloop.staging.templates.variants import Number, Record, Template, Tensor, constants_in, origins_in
-from autoloop.tracing.origins import Origins
+from autoloop.tracing.origins import DATA, Origins
 from autoloop.tracing.signals import need_constant
 from autoloop.values import crops, integers, operands, views
 from autoloop.values import raw as raws
@@ -18,6 +18,7 @@ from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind, Traced, origins_of
 from autoloop.values.views import Axis, View
+from autoloop.values.wide import Wide
 from autoloop.values.windows import Padded, Span, full
 
 _SHORT = 64
@@ -92,6 +93,8 @@ class Rows(Traced):
     def load_as_array(self, dtype: Any) -> Padded:
         rows = self.tight()
         only = self.item[0] if len(self.item) == 1 else None
+        if isinstance(only, Record) and only.shape.cls is Wide:
+            return operands.load(self.rules.call(list, self.rules.call(map, _narrowing(dtype), [self])), dtype)
         if isinstance(only, Record) and (store := _store_of(only)) is not None:
             places = self.with_columns(only.fields[1], self.columns)
             return operands.load(store.stacked(operands.as_array([places])), dtype)
@@ -122,6 +125,10 @@ class Rows(Traced):
         length = integers.minimum(integers.maximum(Scalar(first, Kind.PYTHON, self.origins), 0), bound)
         raise_if_any(each != length, ValueError, "setting an array element with a sequence. The shape is inhomogeneous")
         return length
+
+
+def _narrowing(dtype: Any) -> Callable[[Scalar], Scalar]:
+    return lambda number: Scalar(number.raw if dtype is None else operands.number_as(number, dtype), Kind.NUMPY, DATA)
 
 
 def _store_of(item: Record) -> Store | None:

@@ -76,8 +76,11 @@ def test_cmath():
 
 @pytest.mark.parametrize(
     "case",
-    ["big + big", "big * i", "big << i", "i ** (i * 9)", "int(huge)", "i + 2**70", "-(-big + 1 - big + 1)", "i % 2**64"]
-    + ["math.factorial(i * 3)", "math.comb(i * 10, 35)", "(i + 3) ** (i + 12)"],
+    ["i ** (i * 9)", "int(huge)", "math.factorial(i * 3)", "math.comb(i * 10, 35)", "(i + 3) ** (i + 12)"],
 )
 def test_an_integer_never_wraps(case):
     assert_refused(case, NUMBERS, "64 bits")
+
+
+def test_an_integer_grows_past_64_bits():
+    assert_cases("big + big ## big * i ## big << i ## i + 2**70 ## -(-big + 1 - big + 1) ## i % 2**64", NUMBERS)
