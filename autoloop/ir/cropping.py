@@ -17,9 +17,10 @@ MOST_GROWN_BYTES = 2**31  # A loop that appends for ever must not take the machi
 OPEN = 1 << 40
 """The bound of an axis that has none. Nothing may walk or allocate so many items."""
 
-PRIMITIVES = {name: Primitive(f"autoloop_{name}") for name in ("window", "patch", "extend", "regroup")}
+PRIMITIVES = {name: Primitive(f"autoloop_{name}") for name in ("window", "patch", "extend", "regroup", "length")}
 for _primitive in PRIMITIVES.values():
     _primitive.def_abstract_eval(lambda array, *rest, shape, **params: jax.core.ShapedArray(shape, array.dtype))
+PRIMITIVES["length"].def_abstract_eval(lambda array, axis: jax.core.ShapedArray((), "int64"))
 
 Walk = tuple[Any, Any, Any]
 """Along one axis: the first position, the step and the number of items."""
@@ -44,6 +45,10 @@ def extend(array: Any, length: Any, bound: int) -> Any:
 def regroup(array: Any, lengths: Sequence[Any], shape: Sequence[int]) -> Any:
     """`reshape`, by the lengths and not by the bounds."""
     return PRIMITIVES["regroup"].bind(array, *lengths, shape=tuple(shape))
+
+
+def length(array: Any, axis: int) -> Any:
+    return PRIMITIVES["length"].bind(array, axis=axis)
 
 
 def _numbers(walks: Sequence[Walk]) -> list[Any]:

@@ -28,7 +28,7 @@ REDUCTIONS = {reduction: combine for combine, reduction in REDUCTION_OF.items()}
 CUMULATIVE = _names("cumsum cumprod cummax cummin")
 SCATTERS = _names("scatter scatter-add scatter-sub scatter-mul scatter-min scatter-max")
 MOVES = _names("read write reshape broadcast transpose iota concatenate slice rev pad gather")
-CROPPING = _names("window patch extend regroup")  # See `cropping`. Only native code has them.
+CROPPING = _names("window patch extend regroup length")  # See `cropping`. Only native code has them.
 # Operations that the passes understand: they have no effect, cannot fail and always end. The rest are "opaque".
 PURE = ELEMENTWISE.union(
     REDUCTIONS, CUMULATIVE, SCATTERS, MOVES, CROPPING, _names("dot argmax argmin sort optimization_barrier")

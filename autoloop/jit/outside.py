@@ -95,10 +95,10 @@ class Outside:
                 if root.value is self.functions[id(made)]:
                     self.roots.append(roots.of_function(root.value))
             if root.spec[0] != "same":
-                self._share(made)
+                self.share(made)
         return self._read[key]
 
-    def _share(self, value: Any) -> None:
+    def share(self, value: Any) -> None:
         self.shared.append(value)
         for journal in current().journals:
             journal.add([value])
@@ -112,7 +112,7 @@ class Outside:
         if id(real) not in self._namespaces:
             made = self._namespaces[id(real)] = Namespace(real, read)
             self.copier.copies[id(made)] = Copy(made, -1, objects.contents(made), None)
-            self._share(made)
+            self.share(made)
         return self._namespaces[id(real)]
 
     def function(self, function: types.FunctionType) -> types.FunctionType:

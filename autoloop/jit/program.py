@@ -115,6 +115,11 @@ def trace_program(request: Request, decisions: Decisions) -> Program:
                 first_refusal = first_refusal or signal.error(last_line(request.function))
             decisions.pad("")
             decisions.hashes = False
+        elif attempt.trace.has_recursed and (is_refused or decisions.padded) and not request.is_open:
+            if is_refused and isinstance(signal, Refusal):
+                first_refusal = first_refusal or signal.error(last_line(request.function))
+            decisions.pad("")
+            decisions.recursive, decisions.memoises = dict.fromkeys(decisions.recursive, False), False
         elif is_refused and isinstance(signal, Refusal):
             error = first_refusal = first_refusal or signal.error(last_line(request.function))
             if attempt.trace.crops and attempt.trace.has_cropped:

@@ -66,7 +66,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return memoised.call_memoised(function, args, kwargs)
     if getattr(function, "__code__", None) in (_CONTEXT_WRAPPER, _DISPATCH_WRAPPER):
         return _call_wrapped(function, args, kwargs)
-    return foreign.call_library(function, package, args, kwargs)
+    result = foreign.call_library(function, package, args, kwargs)
+    return memoised.made_here(result) if package == "functools" else result
 
 
 def _package(function: Any) -> str | None:

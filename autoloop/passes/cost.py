@@ -44,7 +44,7 @@ def _cost(op: Op, steps: Callable[[Op], float]) -> float:
     if op.name == "cond":
         return LOOP_STEP + sum(cost(branch.ops, steps) for branch in op.blocks) / len(op.blocks)
     if (
-        op.name in ("reshape", "broadcast", "iota", "window", "regroup", "extend", "optimization_barrier")
+        op.name in ("reshape", "broadcast", "iota", "window", "regroup", "extend", "length", "optimization_barrier")
         or not op.outputs
     ):
         return 0

@@ -34,7 +34,8 @@ class Decisions:
     With `packs`, large globals and new tables are packed as large arguments are, and small tables too if `rows_grow`.
 
     `streams` says whether the random generators that the function makes are data, and `catches` whether `try` is
-    traced so that it can catch at run time. Each is `None` until something needs it.
+    traced so that it can catch at run time. Each is `None` until something needs it. `recursive` says of a function
+    whether it is traced once for all its calls, and `memoises` whether `functools.cache` is then a dict at run time.
 
     `hashes` says whether sets and dicts may be hash tables, and `nesting` how deep the containers in such a dict go.
     Those made at `tables` are stand-ins only as hash tables. Those `keyed_by_constants` are real for as long as loops
@@ -61,6 +62,8 @@ class Decisions:
     nesting: int = 0
     streams: bool | None = None
     catches: bool | None = None
+    recursive: dict[Hashable, bool] = field(default_factory=dict)
+    memoises: bool = False
     callbacks_reach_host: bool = False
 
     def stop_packing(self) -> None:
@@ -127,7 +130,7 @@ class Trace:
         self.decisions, self.checks, self.direct, self.native = decisions, checks, direct, native
         self.differentiable = not direct
         self.crops = native and not (decisions.uses_jax or decisions.padded)
-        self.has_cropped = self.has_packed = self.has_hashed = self.needs_native = False
+        self.has_cropped = self.has_packed = self.has_hashed = self.has_recursed = self.needs_native = False
         self.process_bound = ""
         """Why another process might trace something else."""
         self.blocks = [Block(start=0)]
@@ -137,6 +140,7 @@ class Trace:
         self.registers: dict[Hashable, Slot] = {}
         self.handlers: list[Any] = []
         self.thrown = CellType(None)
+        self.activations: dict[Hashable, list[Any]] = {}
         self.conditions: list[Callable[[], Any]] = []
         self.cleanups: list[int] = []
         self.seals: dict[int, Seal] = {}

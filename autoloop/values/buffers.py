@@ -107,10 +107,14 @@ class Storage(Slot):
         if home.buffer is changed and home.view.is_whole(changed.shape):
             self._update(view, value, origins, integers.both(when, holds(home.guard)))
         else:
-            contents = home.buffer.read(home.view)
-            for axis, extent in enumerate(views.extents_of(self.own_view, self.shape)):
-                contents = contents.moved(axis, extent)
-            self._update(self.own_view, contents, origins, holds(home.guard))
+            self.refresh(home, origins)
+
+    def refresh(self, home: Home, origins: Origins) -> None:
+        """After any change to a buffer that this one may be."""
+        contents = home.buffer.read(home.view)
+        for axis, extent in enumerate(views.extents_of(self.own_view, self.shape)):
+            contents = contents.moved(axis, extent)
+        self._update(self.own_view, contents, origins, holds(home.guard))
 
     def _update(self, view: View, value: Padded, origins: Origins, when: Bool) -> None:
         if when is False:

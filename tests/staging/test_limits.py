@@ -7,6 +7,8 @@ import time
 import numpy as np
 import pytest
 
+from autoloop.errors import AutoloopError
+from autoloop.jit.function import autojit
 from autoloop.jit.inspection import inspect_call
 from autoloop.tracing import limits
 from tests.oracle import assert_refused, assert_same, define
@@ -24,21 +26,21 @@ def within(seconds):
 
 def unrolled(x):
     for i in range(limits.UNROLLED_STEPS + 1):
-        x = x + len({i})
+        x = x + len((0,) * (i % 3))
     return x
 
 
 def unrolled_while(x):
     i = 0
     while i >= 0:
-        x[0] += len({i})
+        x[0] += len((0,) * (i % 3))
         i += 1
 
 
 def unrolled_nest(x):
     for i in range(200):
         for j in range(200):
-            len({i, j})
+            len((0,) * ((i + j) % 3))
 
 
 def regrouped(x):
@@ -101,10 +103,6 @@ def growing_text(x):
         (unrolled_while, "4096 steps"),
         (unrolled_nest, "steps in all"),
         (regrouped, "traced values"),
-        (countdown, "recursion"),
-        (fibonacci, "recursion"),
-        (branching, "recursion"),
-        (search, "recursion"),
         (many_objects, "256 objects"),
         (long_list, "GiB"),
         (growing_text, "`text`"),
@@ -159,3 +157,9 @@ def calls_to_trace(lines):
 def test_ten_times_the_lines_cost_about_ten_times_the_work():
     calls_to_trace(10)
     assert calls_to_trace(2000) < 13 * calls_to_trace(200)
+
+
+@pytest.mark.parametrize("fn", [countdown, fibonacci, branching, search])
+def test_on_xla_a_recursion_is_refused_soon(fn):
+    with within(10), pytest.raises(AutoloopError, match="recursion"):
+        autojit(fn, backend="xla")(X + 8)

@@ -15,6 +15,7 @@ from typing import Any
 
 from autoloop.errors import AutoloopError
 from autoloop.library import known
+from autoloop.library.python import recursive_calls
 from autoloop.library.python.attributes import class_attribute
 from autoloop.library.python.rewritten import started
 from autoloop.library.table import call, implements
@@ -69,14 +70,14 @@ def call_function(function: types.FunctionType, args: Sequence[Any], kwargs: dic
             else f"number over {limits.CALLS_IN_ALL}"
         )
         refuse(
-            f"The calls {passed}, as they do if the data decides when a recursion ends.",
-            "Write the recursion as a loop.",
+            f"The calls {passed}, as they do if the data decides when a recursion ends. Only native code can run that.",
+            "Write the recursion as a loop, or call the function directly on NumPy values.",
         )
     if function.__code__.co_flags & inspect.CO_GENERATOR:
         return _generator(function, args, kwargs)
     trace.call_depth += 1
     try:
-        return function(*args, **kwargs)
+        return recursive_calls.call(function, args, kwargs)
     finally:
         trace.call_depth -= 1
 

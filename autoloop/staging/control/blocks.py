@@ -89,8 +89,8 @@ def run(journal: Journal, origins: Origins, body: Callable[[], Any]) -> Outcome:
     if len(trace.blocks) > limits.BLOCK_DEPTH:
         refuse(
             f"Loops and branches nest more than {limits.BLOCK_DEPTH} deep, "
-            "as they do if the data decides the depth of a recursion.",
-            "Write the recursion as a loop.",
+            "as they do if the data decides the depth of a recursion. Only native code can run that.",
+            "Write the recursion as a loop, or call the function directly on NumPy values.",
         )
     opened = Opened(journal, origins)
     try:

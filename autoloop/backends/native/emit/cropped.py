@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autoloop.backends.native.emit.cells import Cell, Same, View
+from autoloop.backends.native.emit.cells import Cell, Same, Unsupported, View
 from autoloop.backends.native.emit.emitter import Emitter
 from autoloop.backends.native.emit.text import Int
 from autoloop.ir import Op, Value
 from autoloop.ir.builder import replaced
-from autoloop.ir.cropping import walks_of
+from autoloop.ir.cropping import OPEN, walks_of
 
 _SMALL_STEP = 1 << 20  # Times any length, it fits in 64 bits.
 
@@ -84,3 +84,10 @@ def extend(e: Emitter, op: Op) -> Sequence[Cell]:
 def regroup(e: Emitter, op: Op) -> Sequence[Cell]:
     shape = op.output.shape
     return [e.memory.regrouped(e.cell(op.array), shape, [_length(e, *each) for each in zip(op.numbers, shape)])]
+
+
+def length(e: Emitter, op: Op) -> Sequence[Cell]:
+    found = e.moves.lengths(e.cell(op.array))[op.attrs["axis"]]
+    if isinstance(found, int) and found >= OPEN:
+        raise Unsupported("an operation needs a bound on the length of an array")
+    return [Same((), op.output.dtype, str(found))]
