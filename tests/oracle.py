@@ -25,7 +25,7 @@ from autoloop.jit import cache
 from autoloop.jit.function import compiled_form
 from autoloop.jit.sizes import Open, Sizes
 
-_NUMBERS = (bool, int, float, complex, np.number, np.bool_)
+_NUMBERS = (bool, int, float, complex, np.number, np.bool_, np.datetime64)
 _TOLERANCE = {2: 1e-2, 4: 1e-4}  # By the bytes of a real part; 1e-9 for the rest.
 _cells = itertools.count()
 
@@ -104,9 +104,11 @@ def _name_of_type(value):
 
 def _close(expected, actual, strictness) -> bool:
     a, b = np.asarray(expected), np.asarray(actual)
+    if a.dtype.names:
+        return all(_close(a[name], b[name], strictness) for name in a.dtype.names)
     inexact = [each.real.dtype.itemsize for each in (a, b) if each.dtype.kind in "fc"]
     if not inexact:
-        return a.tolist() == b.tolist()
+        return a.tolist() == b.tolist() and (a.dtype.kind not in "mM" or a.dtype == b.dtype)
     if strictness.bits and a.dtype == b.dtype and a.dtype.kind == "f":
         return bool(np.all(((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b))))
     tolerance = _TOLERANCE.get(min(inexact), 1e-9)

@@ -21,9 +21,11 @@ from autoloop.jit.sizes import LONGEST, Length, Open, Pattern, Position, leaf_at
 from autoloop.jit.stores import Stores
 from autoloop.library import border
 from autoloop.library.python import given_dicts
+from autoloop.library.python.typed_buffers import ByteArray
 from autoloop.library.random import streams
 from autoloop.library.random.states import Sort
-from autoloop.staging.containers import lists, stand_ins
+from autoloop.staging.containers import encoded, lists, stand_ins
+from autoloop.staging.containers.encoded import Encoded
 from autoloop.staging.state import objects, seals
 from autoloop.staging.state.hidden_state import Opaque
 from autoloop.staging.state.objects import Namespace, Pin, Shape
@@ -31,12 +33,13 @@ from autoloop.staging.state.stores import need_items
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA, NONE, Input, Origins
 from autoloop.tracing.signals import refuse
-from autoloop.values import crops
+from autoloop.values import crops, wide
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
 from autoloop.values.buffers import Storage, view_of
 from autoloop.values.forms import Symbol
 from autoloop.values.integers import Int
+from autoloop.values.raw import Raw
 from autoloop.values.scalar import PYTHON_NUMBERS, Scalar, is_number, limits_of
 from autoloop.values.traced import Kind
 from autoloop.values.windows import Span, bounds_of, full
@@ -76,6 +79,9 @@ class Copier:
         self.classes: list[type] = []
         self.stores = Stores(self)
         self.streams: list[tuple[int, streams.Stream, tuple[Any, ...]]] = []
+        self.byte_arrays: list[tuple[int, ByteArray, Array, Raw]] = []
+        self.encoded: dict[int, int] = {}
+        """The position of each array of records, times or strings, by the id of its stand-in."""
         self.narrowed = False
         self._functions: dict[int, types.FunctionType] = {}
         self._made: list[Any] = []
@@ -218,6 +224,33 @@ class Copier:
     def _swapped(self, name: str, shape: Pattern, dtype: np.dtype, layout: str | None) -> Array:
         """A copy in this machine's byte order."""
         seals.seal(made := self.array(name, shape, dtype, True, layout), DATA)
+        return made
+
+    def _encoded(self, name: str, form: tuple[np.dtype, int], specs: tuple[Spec, ...]) -> Any:
+        position, was_narrowed = self.reserve(), self.narrowed
+        columns = self._all(specs, [name] * len(specs))
+        self.narrowed = was_narrowed
+        self._made[position] = made = (
+            Encoded(*form, columns) if current().direct and wide.are_possible() else Opaque(np.ndarray)
+        )
+        self.encoded[id(made)] = position
+        return made
+
+    def _time(self, name: str, dtype: np.dtype, ticks: Spec) -> Any:
+        if not (current().direct and wide.are_possible()):
+            self.static_roots, roots = self.static_roots | {self._root}, self.static_roots
+            known, self.static_roots = self._build(ticks, name), roots
+            return encoded.made(dtype, 0, [known])
+        return encoded.made(dtype, 0, [self._build(ticks, name)])
+
+    def _bytes(self, name: str, shape: Pattern) -> ByteArray:
+        spans = self._spans(name, shape)
+        storage = Storage(*self._leaf(name, bounds_of(spans), np.dtype(np.uint8), is_data=True), from_outside=True)
+        storage.own_view = view_of(spans)
+        made = object.__new__(ByteArray)
+        made._data = Array(storage, storage.own_view, Kind.NUMPY)
+        self.byte_arrays.append((position := self.reserve(made), made, made._data, storage.value))
+        self.copies[id(made)] = Copy(made, position, None, self._root)
         return made
 
     def _jax(self, name: str, shape: tuple[int, ...], dtype: Any, weak: bool, is_tracer: bool) -> Any:

@@ -52,6 +52,8 @@ class DirectResults(Results):
         copy = self.outside.copier.copies.get(id(value := handles.handle_of(value)))
         if copy is not None and copy.position >= 0 and objects.is_mutable(value) and not self._holds_written_jax(value):
             return functools.partial(_original, copy.position)
+        if id(value) in self.outside.copier.encoded:
+            return self.opaque(value)
         if isinstance(value, types.MethodType):
             function, owner = self.plan(value.__func__), self.plan(value.__self__)
             return lambda run: types.MethodType(function(run), owner(run))
@@ -164,6 +166,9 @@ class DirectResults(Results):
         for position, stream, first in self.outside.copier.streams:
             if any(map(operator.is_not, now := stream.saved(), first)):
                 changes.append(functools.partial(_write_store, states.restore, position, [self.plan(now)]))
+        for position, made, data, contents in self.outside.copier.byte_arrays:
+            if made._data is not data or data.buffer.root.value is not contents:
+                changes.append(functools.partial(_write_store, _write_bytes, position, [self.plan(made._data)]))
         if not (arrays or changes):
             return None
 
@@ -253,3 +258,7 @@ def _original(position: int, run: Run) -> Any:
 
 def _write_store(write: Callable[..., None], position: int, contents: list[Plan], run: Run) -> None:
     write(run.originals[position], *[plan(run) for plan in contents])
+
+
+def _write_bytes(original: bytearray, data: np.ndarray) -> None:
+    original[:] = data.tobytes()

@@ -14,6 +14,7 @@ from autoloop.jit.packs import PACKABLE, PACKED, SMALL_INT, Pack, Packing, Uneve
 from autoloop.library.python.numba_code import is_numbas
 from autoloop.library.random import states
 from autoloop.source import is_user_code
+from autoloop.staging.containers import encoded
 from autoloop.staging.state import hidden_state, objects
 from autoloop.staging.state.objects import Pin
 from autoloop.tracing import limits
@@ -86,9 +87,11 @@ class Walk:
     def spec(self, value: Any, static: bool = False, depth: int = 0) -> Spec:
         """With `static`, Python and NumPy numbers are part of the description."""
         cls = type(value)
-        if cls is np.ndarray or cls is np.memmap:
+        if cls is np.ndarray or cls is np.memmap or cls is np.recarray:
             if id(value) in self.positions:
                 return "again", self.positions[id(value)]
+            if value.ndim and value.dtype.kind in "VmMSU" and encoded.is_encodable(value.dtype):
+                return self._encoded(value, static)
             self._keep(value)
             dtype, flags = value.dtype, value.flags
             if not dtype.isnative and _is_supported(native := dtype.newbyteorder()):
@@ -110,6 +113,12 @@ class Walk:
             return "dict", tuple(value), tuple(self.specs(value.values(), static, depth + 1))
         if isinstance(value, (jax.Array, jax.ShapeDtypeStruct)):
             return self._jax(value)
+        if not static and (cls is np.datetime64 or cls is np.timedelta64):
+            return "time", value.dtype, self.spec(value.view(np.int64))
+        if cls is bytearray:
+            self._keep(value)
+            self.leaves.append(np.array(value, np.uint8))
+            return "bytes", (len(value),)
         if not static and isinstance(value, np.number) and raws.is_supported(value.dtype):
             self.leaves.append(value)
             return "number", cls, False
@@ -118,6 +127,13 @@ class Walk:
         if depth > limits.INPUT_DEPTH:
             raise TooDeep
         return self._object(value, static, depth + 1)
+
+    def _encoded(self, value: np.ndarray, static: bool) -> Spec:
+        """It is kept in a tuple, since its columns are the arrays that overlap no other."""
+        self.positions[id(value)] = len(self.originals)
+        self.originals.append((value,))
+        columns = encoded.columns_of(np.asarray(value))
+        return "encoded", (value.dtype, value.ndim), tuple(self.specs(columns, static))
 
     def _packed(self, value: Any, static: bool) -> Spec | None:
         if self.packing is None or (static and not self.packing.constants):

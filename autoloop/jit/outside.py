@@ -143,6 +143,9 @@ class Outside:
 
     def attribute(self, value: Any, name: str) -> Any:
         """Of a function, or of an object that we cannot copy."""
+        if id(value) in self.copier.encoded:
+            at = self.copier.encoded[id(value)]
+            return self.read(("attribute", at, name), name, lambda walk: getattr(walk.originals[at][0], name))
         position = self.copier.copies[id(value)].position if isinstance(value, Opaque) else None
         real = None if isinstance(value, Opaque) else self.functions.get(id(value), value)
 

@@ -57,6 +57,9 @@ class Results(Exporter):
     def opaque(self, value: Any) -> Plan:
         if id(value) in self.outside.functions:
             value = self.outside.functions[id(value)]
+        elif id(value) in self.outside.copier.encoded:
+            at = self.outside.copier.encoded[id(value)]
+            return lambda run: run.originals[at][0]
         elif isinstance(value, hidden_state.Opaque):
             position = self.outside.copier.copies[id(value)].position
             return lambda run: run.originals[position]

@@ -12,8 +12,8 @@ from autoloop.jit.inputs import Spec, Walk
 
 LONGEST = 2**31 - 1
 _SHORT = 4  # An axis that has always been this short, such as the three of a position, stays fixed longest.
-_NESTED = {"dict": (2,), "object": (2,), "mapping": (3,), "function": (2,)}
-_SIZED = ("array", "swapped")
+_NESTED = {"dict": (2,), "object": (2,), "mapping": (3,), "function": (2,), "encoded": (2,)}
+_SIZED = ("array", "swapped", "bytes")
 
 
 class Open(NamedTuple):

@@ -11,11 +11,14 @@ import jax
 import numpy as np
 
 from autoloop.library import border
-from autoloop.library.arrays import sparse, ufuncs
+from autoloop.library.arrays import records, sparse, ufuncs
 from autoloop.library.numbers import by_type, elementwise, python_numbers
 from autoloop.library.numbers.python_numbers import python_operator
 from autoloop.library.python import packed, strings, text
-from autoloop.staging.containers import lists
+from autoloop.library.python.typed_buffers import ByteArray
+from autoloop.library.table import call
+from autoloop.staging.containers import encoded, lists, stand_ins
+from autoloop.staging.containers.encoded import Encoded
 from autoloop.staging.containers.handles import Handle
 from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.containers.ragged import Row
@@ -46,6 +49,8 @@ def operate(name: str, *values: Any) -> Any:
         return sparse.product(*values)
     if any(isinstance(value, Handle) for value in values):
         return _with_handles(name, values)
+    if any(isinstance(value, Encoded) or encoded.is_real(value) for value in values):
+        return records.operate(name, *values)
     if any(isinstance(value, Spelled) for value in values):
         return strings.operate(name, *values)
     if any(isinstance(value, Text) for value in values) or (name == "mod" and isinstance(values[0], str)):
@@ -89,13 +94,19 @@ def _with_objects(name: str, values: Sequence[Any]) -> Any:
     for value in values:
         if isinstance(value, Traced) and not isinstance(value, (Scalar, Array)):
             value.constant("in arithmetic")
+    if any(isinstance(value, objects.StandIn) for value in values):
+        return NotImplemented
     ours, other = values if isinstance(values[0], (Scalar, Array)) else values[::-1]
     if name == "mul" and isinstance(ours, Scalar) and isinstance(other, _SEQUENCES) and ours.letter in "biu":
         if type(other) is list and len(other) == 1 and (is_number(other[0]) or objects.is_value(other[0])):
             crops.prefer_constant(ours.origins)
             if crops.are_possible() and (current().decisions.any_size or ours.origins & DATA):
                 return lists.repeated(other[0], integers.as_index(ours))
+        if type(other) is bytes and crops.are_possible() and ours.origins & DATA:
+            return call(bytes, ByteArray(other) * ours)
         return other * ours.constant("as the length of a list")
+    if name == "mul" and isinstance(other, bytearray):
+        stand_ins.require(other, "as the length of a bytearray")
     if isinstance(other, (list, tuple, range)) and ours.kind is not Kind.PYTHON:
         return None
     if isinstance(other, (int, float)):
@@ -141,6 +152,8 @@ def operate_in_place(name: str, target: Any, operand: Any) -> Any:
     in_place = getattr(operator, f"i{name}")
     if isinstance(target, Choice):
         return branches.for_each(target, lambda each: in_place(each, operand))
+    if isinstance(target, Encoded) and not isinstance(operand, Choice):
+        return records.operate_in_place(name, target, operand)
     if isinstance(target, Row) and name == "add":
         packed.extend(target, operand)
         return target

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from autoloop.library import any_function, known
-from autoloop.library.arrays import borrowed, creation, distributions, reductions, ufuncs
+from autoloop.library.arrays import borrowed, creation, distributions, records, reductions, ufuncs
 from autoloop.library.numbers import by_type
 from autoloop.library.purity import READ_SETTINGS, check_repeatable, without_drawing
 from autoloop.library.python import attributes, containers, numba_code, packed, progress, strings, text
@@ -23,6 +23,7 @@ from autoloop.library.random import making
 from autoloop.library.table import Lacking, Rule, call, lacking, name_of, rule_for
 from autoloop.source import is_user_code
 from autoloop.staging.containers import lists, stand_ins
+from autoloop.staging.containers.encoded import Encoded
 from autoloop.staging.containers.handles import Handle
 from autoloop.staging.containers.letters import Chars, Spelled
 from autoloop.staging.control import branches
@@ -55,7 +56,7 @@ def call_library(function: Any, package: str, args: Args, kwargs: Kwargs) -> Any
         return call(numba_code.plain_form(function), *args, **kwargs)
     if package == "tqdm":
         return progress.in_place_of(function)(*args, **kwargs)
-    if type(owner) is array.array and name != "tolist":
+    if type(owner) in (array.array, bytearray) and name != "tolist":
         stand_ins.require_if_needed(owner, known.is_known(args))
     if instead := making.in_place_of(function, args, kwargs):
         return call(instead, *args, **kwargs)
@@ -102,6 +103,8 @@ def apply_rule(function: Any, rule: Rule, args: Args, kwargs: Kwargs) -> Any:
 def _by_rule(function: Any, rule: Rule, args: Args, kwargs: Kwargs) -> Any:
     if not rule.takes_choices and (split := _split_on_choice(function, args, kwargs)):
         return branches.for_each(*split)
+    if _is_about_records(function, args, kwargs):
+        return records.call_numpy(function, args, kwargs)
     if current().stores and _is_numerical(function):
         args, kwargs = list(map(packed.as_read, args)), {name: packed.as_read(each) for name, each in kwargs.items()}
     if by_type.has_mixed((*args, *kwargs.values())) and _is_numerical(function):
@@ -123,6 +126,16 @@ def _is_numerical(function: Any) -> bool:
     module = getattr(function, "__module__", None) or ""
     is_ufunc = any(isinstance(each, np.ufunc) for each in (function, getattr(function, "__self__", None)))
     return is_ufunc or (module.startswith(("numpy", "scipy")) and not isinstance(function, type))
+
+
+def _is_about_records(function: Any, args: Args, kwargs: Kwargs) -> bool:
+    if not _is_numerical(function):
+        return False
+    if records.makes_encoded(function, args, kwargs):
+        return True
+    return records.holds_encoded((*args, *kwargs.values())) and (
+        not known.is_known((args, kwargs)) or any(isinstance(each, Encoded) for each in args)
+    )
 
 
 def _with_each_type(function: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -183,6 +196,8 @@ def _call_numerical(function: Any, args: Args, kwargs: Kwargs) -> Any:
         return apply_rule(function, rule, args, kwargs)
     if split := _split_on_choice(function, args, kwargs):
         return branches.for_each(*split)
+    if _is_about_records(function, args, kwargs):
+        return records.call_numpy(function, args, kwargs)
     if known.is_known((args, kwargs)):
         return known.run(function, list(map(_for_numpy, args)), {k: _for_numpy(v) for k, v in kwargs.items()})
     for value in (*args, *kwargs.values()):

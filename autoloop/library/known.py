@@ -10,12 +10,14 @@ import jax
 import numpy as np
 
 from autoloop.library.table import name_of
+from autoloop.staging.containers import encoded
+from autoloop.staging.containers.encoded import Encoded
 from autoloop.staging.state import hidden_state, objects
 from autoloop.staging.templates.rows import Rows
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import NONE
 from autoloop.tracing.signals import refuse
-from autoloop.values import buffers
+from autoloop.values import buffers, wide
 from autoloop.values.array import Array, adopt
 from autoloop.values.traced import Kind, Traced
 
@@ -29,13 +31,15 @@ def is_known(value: Any) -> bool:
         return is_known((value.start, value.stop, value.step))
     if isinstance(value, Array):
         return value.is_known and value.kind is Kind.NUMPY
-    return not isinstance(value, (Traced, jax.Array))
+    return value.is_known if isinstance(value, Encoded) else not isinstance(value, (Traced, jax.Array))
 
 
 def _plain(value: Any, arrays: list[tuple[Array, np.ndarray]]) -> Any:
     if isinstance(value, Array):
         arrays.append((value, value.constant("")))
         return arrays[-1][1]
+    if isinstance(value, Encoded):
+        return value.constant("")
     if type(value) in (list, tuple):
         return type(value)(_plain(each, arrays) for each in value)
     if type(value) is collections.deque:
@@ -82,6 +86,14 @@ def _holds_arrays(values: Any) -> bool:
 
 def adopted(value: Any, given: list[tuple[Array, np.ndarray]] | None = None) -> Any:
     """The result of a library call, with each array in it wrapped at birth."""
+    if (
+        encoded.is_real(value)
+        and value.ndim
+        and value.dtype.kind in "VmM"
+        and value.flags.owndata
+        and wide.are_possible()
+    ):
+        return Encoded.of(value)
     if isinstance(value, np.ndarray):
         shared = [array for array, real in given or () if np.may_share_memory(real, value)]
         result = adopt(value.copy("K") if shared else value)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autoloop.ir.cropping import OPEN
-from autoloop.staging.containers import lists
+from autoloop.staging.containers import encoded, lists
+from autoloop.staging.containers.encoded import Encoded
 from autoloop.staging.templates.leaves import Aval
 from autoloop.tracing.origins import DATA
 from autoloop.values import integers
@@ -38,6 +39,13 @@ def form_of(value: Any, inputs: Sequence[np.ndarray], leaves: list[Any]) -> Form
     cls = type(value)
     if value is None or cls is str:
         return Form(cls, extra=value)
+    if isinstance(value, (np.ndarray, np.generic)) and encoded.is_encodable(value.dtype):
+        columns = (
+            each.astype(each.dtype.newbyteorder("=")) if not each.dtype.isnative else each
+            for each in encoded.columns_of(np.asarray(value))
+        )
+        forms = (form_of(each, inputs, leaves) for each in columns)
+        return Form(Encoded, parts=tuple(filter(None, forms)), extra=(value.dtype, value.ndim))
     is_numbers = cls is list and len(kinds := set(map(type, value))) == 1 and _is_number(*kinds)
     if cls is np.ndarray or _is_number(cls) or is_numbers:
         leaves.append(array := np.asarray(value))
@@ -76,6 +84,8 @@ def traced(form: Form, leaves: Iterator[Any], lengths: Iterator[Any], views: lis
     """Adds to `views` the arrays that are views of an argument in Python."""
     if form.dtype is None:
         parts = [traced(part, leaves, lengths, views) for part in form.parts]
+        if form.cls is Encoded:
+            return encoded.made(*form.extra, parts)
         return (
             parts if form.cls is list else tuple.__new__(form.cls, parts) if issubclass(form.cls, tuple) else form.extra
         )

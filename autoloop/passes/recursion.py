@@ -120,7 +120,7 @@ class _Cutter:
             return _Segment(
                 before, _Branch(op.which, [self._cut(b.ops, self._jump(rest, b.results)) for b in op.blocks])
             )
-        test, body, inits = (*op.blocks, op.inputs) if op.name == "while" else _as_while(op)
+        test, body, inits = (op.blocks[0], op.body, op.inputs) if op.name == "while" else _as_while(op)
         self.labels.append(head := _Label(test.params))
         step = self._label(body.params, body.ops, self._jump(head, body.results))
         ways = self._jump(rest, test.params[: op.carries]), self._jump(step, test.params)

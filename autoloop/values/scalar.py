@@ -77,7 +77,9 @@ def is_python_number(value: Any) -> bool:
 
 def is_number(value: Any) -> bool:
     """A number, traced or not, that carries nothing but its value."""
-    return type(value) in PYTHON_NUMBERS or isinstance(value, (Scalar, np.number, np.bool_))
+    return type(value) in PYTHON_NUMBERS or (
+        isinstance(value, (Scalar, np.number, np.bool_)) and type(value) is not np.timedelta64
+    )
 
 
 def python_type_of(number: Any) -> type:

@@ -12,12 +12,13 @@ import jax
 import numpy as np
 
 from autoloop.library import known
-from autoloop.library.arrays import array_methods, sparse
+from autoloop.library.arrays import array_methods, records, sparse
 from autoloop.library.python import new_tables, packed, strings, text
 from autoloop.library.python.comparisons import is_not
 from autoloop.library.table import call, implements
 from autoloop.source import is_user_code
-from autoloop.staging.containers import handles
+from autoloop.staging.containers import encoded, handles
+from autoloop.staging.containers.encoded import Encoded
 from autoloop.staging.containers.handles import Handle, Member
 from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.containers.ragged import Row
@@ -32,7 +33,7 @@ from autoloop.tracing.signals import refuse
 from autoloop.values.array import Array, adopt
 from autoloop.values.mixed import Mixed
 from autoloop.values.scalar import Scalar
-from autoloop.values.traced import Traced
+from autoloop.values.traced import Kind, Traced
 
 _MISSING: Any = object()
 _ABSENT = object()
@@ -86,6 +87,8 @@ def get_attr(value: Any, name: str) -> Any:
         value = adopt(value)
     if isinstance(value, Mixed):
         return _of_mixed(value, name)
+    if isinstance(value, (Array, Scalar)) and name in ("astype", "view") and value.kind is Kind.NUMPY:
+        return functools.partial(_recast, name, value)
     if isinstance(value, (Array, Scalar)):
         return array_methods.get(value, name)
     if isinstance(value, Traced):
@@ -109,6 +112,12 @@ def get_attr(value: Any, name: str) -> Any:
     if objects.is_mutable(value):
         return branches.bound(found, AttributeError, f"'{cls.__name__}' object has no attribute '{name}'")
     return known.adopted(found) if isinstance(found, (np.ndarray, jax.Array)) else found
+
+
+def _recast(name: str, value: Array | Scalar, /, *args: Any, **kwargs: Any) -> Any:
+    is_named = bool(args) and isinstance(args[0], (str, np.dtype)) and encoded.is_encodable(np.dtype(args[0]))
+    method = functools.partial(getattr(records, name), value) if is_named else array_methods.get(value, name)
+    return call(method, *args, **kwargs)
 
 
 def _has_own_attributes(value: Any, name: str) -> bool:
@@ -179,6 +188,8 @@ def _of_packed_object(value: Member, name: str) -> Any:
 
 
 def _of_traced(value: Traced, name: str) -> Any:
+    if isinstance(value, Encoded):
+        return records.get_attr(value, name)
     if isinstance(value, (Member, Row)):
         return _of_packed_object(value, name) if isinstance(value, Member) else packed.method_of_row(value, name)
     if isinstance(value, Spelled) and callable(getattr(value.python_type, name, None)) and name[0] != "_":
@@ -232,6 +243,8 @@ def set_attr(value: Any, name: str, new: Any) -> None:
         branches.for_each(value, lambda each: set_attr(each, name, new))
     elif isinstance(value, (Array, Scalar)):
         array_methods.set_attribute(value, name, new)
+    elif isinstance(value, Encoded) and records.is_attribute(value, name):
+        records.set_item(value, name, new)
     elif isinstance(value, Handle):
         packed.set_attr(value, name, new)
     elif isinstance(value, types.ModuleType) and is_user_code(getattr(value, "__file__", None) or "<module>"):

@@ -16,6 +16,7 @@ from autoloop.library.arrays.creation import example
 from autoloop.library.numbers import math_integers, math_module, rounding
 from autoloop.library.python import strings
 from autoloop.library.table import call, implements
+from autoloop.staging.containers.encoded import Encoded
 from autoloop.staging.containers.handles import Handle
 from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.containers.ragged import Pool, Row
@@ -98,6 +99,8 @@ def length(value: Any) -> Any:
         return branches.for_each(value, length, pure=not any(_special(each, "__len__") for each in value.alternatives))
     if isinstance(value, Array) and value.ndim:
         return value.shape[0]
+    if isinstance(value, Encoded) and (value.ndim or value.dtype.names):
+        return value.shape[0] if value.ndim else len(value.dtype.names or ())
     if isinstance(value, Range):
         return integers.maximum(range_steps(value).length(), 0)
     if isinstance(value, (Row, Spelled)):
@@ -161,6 +164,8 @@ def _copy(value: Any) -> Any:
         return value.copied() if isinstance(value, Row) else value.constant("by `copy`")
     if isinstance(value, Array):
         return Array.of(value.load(), value.kind, value.origins, value.layout)
+    if isinstance(value, Encoded):
+        return call(value.copy)
     if method := _special(value, "copy" if isinstance(value, objects.StandIn) else "__copy__"):
         return call(method, value)
     return value if isinstance(value, Traced) else key_order.copied(value, copy.copy(value))

@@ -11,7 +11,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from autoloop.library.arrays import times
 from autoloop.library.table import call
+from autoloop.staging.containers import encoded
+from autoloop.staging.containers.encoded import Encoded
 from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.containers.ragged import Row
 from autoloop.staging.control import branches
@@ -47,6 +50,12 @@ def check_key(key: Any) -> None:
             check_key(part)
     elif isinstance(key, (Array, list, dict, set, Row, StandIn)) or kind_of(key) is Kind.JAX:
         raise TypeError(f"unhashable type: '{call(type, key).__name__}'")
+    elif isinstance(key, Encoded):
+        if key.ndim or key.dtype.names:
+            raise TypeError(f"unhashable type: '{key.python_type.__name__}'")
+        failures.refuse_when(
+            integers.flag(truth(times.is_nat(key))), "NaT is used as a dict key or set member.", "Test for it."
+        )
     elif is_number(key):
         if dtype_of(key).kind in "fc" and (is_nan := truth(key != key)) is not False:
             failures.refuse_when(integers.flag(is_nan), "NaN is used as a dict key or set member.", "Test for it.")
@@ -78,6 +87,8 @@ def _word(key: Any) -> Raw:
         return word.raw if isinstance(word, Scalar) else word
     if isinstance(key, tuple):
         return functools.reduce(lambda word, part: _stirred(word) + _word(part), key, np.uint64(len(key)))
+    if encoded.is_time(key):
+        return _word(times.instant(key))
     if isinstance(key, Scalar):
         return key.limbs[0] if isinstance(key, Wide) else _of_number(key.raw)
     if isinstance(key, (str, bytes, Spelled)):

@@ -11,12 +11,13 @@ import jax
 import numpy as np
 
 from autoloop.library import border, known
-from autoloop.library.arrays import joining
+from autoloop.library.arrays import joining, records
 from autoloop.library.python import comparisons, packed, strings
 from autoloop.library.table import call
-from autoloop.staging.containers import lists, stand_ins
+from autoloop.staging.containers import encoded, lists, stand_ins
+from autoloop.staging.containers.encoded import Encoded
 from autoloop.staging.containers.handles import Handle, handle_of
-from autoloop.staging.containers.letters import Spelled
+from autoloop.staging.containers.letters import Chars, Spelled
 from autoloop.staging.containers.ragged import Row
 from autoloop.staging.containers.tables import Table
 from autoloop.staging.control import branches
@@ -31,7 +32,7 @@ from autoloop.tracing import failures
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA
 from autoloop.tracing.signals import need_constant, refuse
-from autoloop.values import integers, subscripts
+from autoloop.values import crops, integers, subscripts
 from autoloop.values.array import Array, adopt
 from autoloop.values.checks import position, raise_when
 from autoloop.values.scalar import Scalar, is_number
@@ -62,7 +63,12 @@ def get_item(value: Any, index: Any) -> Any:
     if found := _split_on_choice(index, lambda each: get_item(value, each)):
         return found[0]
     if isinstance(value, (np.ndarray, jax.Array)):
-        value = adopt(value)
+        value = Encoded.of(value) if encoded.is_real(value) and not known.is_known(index) else adopt(value)
+    if isinstance(value, Encoded):
+        return records.get_item(value, index)
+    is_stretch = isinstance(value, bytes) or (isinstance(value, str) and isinstance(index, slice))
+    if is_stretch and crops.are_possible() and origins_of(index) & DATA:
+        return strings.get_item(Chars.of(value), index)
     if isinstance(value, Array):
         return subscripts.get(value, index)
     if isinstance(value, Scalar):
@@ -178,6 +184,8 @@ def set_item(value: Any, index: Any, item: Any) -> None:
             branches.for_each(item, lambda each: set_item(value, index, each))
         else:
             subscripts.put(value, index, item)
+    elif isinstance(value, Encoded):
+        records.set_item(value, index, item)
     elif isinstance(value, list):
         _set_of_list(value, index, item)
     elif isinstance(value, Handle):
@@ -273,7 +281,7 @@ def _on_object(name: str, plain: Any, value: Any, *args: Any) -> Any:
         return joining.concatenated(value, *args)
     if objects.package_of_class(cls) == "numpy" and hasattr(cls, "__getitem__") and not hasattr(cls, "__len__"):
         return known.run(plain, (value, *args), {})
-    if cls is array.array:
+    if cls in (array.array, bytearray):
         stand_ins.require_if_needed(value, known.is_known(args))
     if hidden_state.has_hidden_state(value):
         hidden_state.touch(value)

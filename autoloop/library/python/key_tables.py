@@ -12,11 +12,12 @@ from jax import lax
 from autoloop.ir.cropping import OPEN
 from autoloop.library.python import comparisons
 from autoloop.library.python.hashing import check_key, hash_code
-from autoloop.library.python.iterables import array_items, generator, new_list
+from autoloop.library.python.iterables import array_items, generator
 from autoloop.library.table import call, xp
 from autoloop.staging.containers import lists, stand_ins
 from autoloop.staging.containers.ragged import Pool
 from autoloop.staging.control import branches, iteration
+from autoloop.staging.control.steps import make_range
 from autoloop.staging.control.truth import truth
 from autoloop.staging.state import objects
 from autoloop.staging.state.objects import StandIn
@@ -166,7 +167,13 @@ class Hashed(Searched):
 
     def fill(self, keys: list[Any], values: list[Any]) -> None:
         super().fill(keys, values)
-        self.codes[:] = new_list(generator(keys, hash_code)) if has_rows(keys) else map(hash_code, keys)
+        if has_rows(keys):
+            self.codes[:] = lists.repeated(0, count := length_of(keys))
+            iteration.for_each(
+                make_range(count), lambda at: lists.put_at(self.codes, at, hash_code(lists.item_at(keys, at)))
+            )
+        else:
+            self.codes[:] = map(hash_code, keys)
         self._index()
 
     def _index(self) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -47,7 +47,7 @@ def call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) ->
     if outer and decided is None and _is_worth_staging(outer, now):
         trace.decisions.recursive[key] = True
         raise Restart
-    run = functools.partial(function, *args, **kwargs)
+    run: Callable[[], Any] = functools.partial(function, *args, **kwargs)
     if decided:
         bound = inspect.signature(function, follow_wrapped=False).bind(*args, **kwargs)
         bound.apply_defaults()

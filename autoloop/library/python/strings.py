@@ -13,15 +13,16 @@ from autoloop.library.python import text
 from autoloop.library.python.rewritten import rewritten
 from autoloop.library.table import binds, call, implements
 from autoloop.staging.containers import lists
-from autoloop.staging.containers.letters import LAST_ASCII, LAST_CODE, Built, Char, Chars, Spelled, in_case
+from autoloop.staging.containers.letters import LAST_ASCII, LAST_CODE, Built, BuiltBytes, Char, Chars, Spelled, in_case
 from autoloop.staging.control import branches
+from autoloop.staging.control.steps import make_range
 from autoloop.staging.control.truth import truth
 from autoloop.staging.state.stores import need_items
 from autoloop.staging.templates.choice import Choice
 from autoloop.tracing import failures
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA
-from autoloop.values import integers
+from autoloop.values import crops, integers
 from autoloop.values import raw as raws
 from autoloop.values.checks import position, raise_when
 from autoloop.values.indexing import resolve
@@ -35,12 +36,12 @@ _FEW = 16
 
 
 def _spelled(value: Any, like: Spelled) -> Spelled:
-    if getattr(value, "python_type", type(value)) is not like.python_type or not isinstance(value, _TEXTS):
+    if not isinstance(value, _TEXTS) or not issubclass(getattr(value, "python_type", type(value)), like.python_type):
         need_items("beside something that is not text of its kind")
     return value if isinstance(value, Spelled) else Chars.of(value)
 
 
-def _code(value: Spelled, at: Int) -> Int:
+def code_at(value: Spelled, at: Int) -> Int:
     """For converted code, where `value.code` would be an attribute of the string."""
     return value.code(at)
 
@@ -54,7 +55,7 @@ def get_item(value: Spelled, index: Any) -> Any:
         message = "string index out of range" if value.python_type is str else "index out of range"
         return value.item(position(integers.as_index(index), value.length, message))
     if not isinstance(value, Chars):
-        return Built.from_parts([lists.get(_codes(value), index)])
+        return (Built if value.python_type is str else BuiltBytes).from_parts([lists.get(_codes(value), index)])
     return value.sliced(*resolve(index, value.length))
 
 
@@ -84,7 +85,11 @@ def _is_str(value: Any) -> bool:
 def _codes(value: Any) -> list[Any]:
     if isinstance(value, (Built, Char)):
         return value.codes if isinstance(value, Built) else [value.number]
-    return list(map(ord, value)) if type(value) is str else call(list, call(map, ord, value))
+    return (
+        list(map(ord, value))
+        if type(value) is str
+        else call(list, call(map, functools.partial(code_at, value), make_range(value.length)))
+    )
 
 
 def _is_whole_argument(value: Spelled) -> bool:
@@ -95,7 +100,7 @@ def _is_whole_argument(value: Spelled) -> bool:
 def _matches(whole: Spelled, first: Int, part: Spelled) -> Bool:
     """Whether `part` is at `first`, where there is room for it."""
     for k in range(len(part)):  # noqa: SIM110 (this is converted)
-        if _code(whole, first + k) != _code(part, k):
+        if code_at(whole, first + k) != code_at(part, k):
             return False
     return True
 
@@ -103,7 +108,7 @@ def _matches(whole: Spelled, first: Int, part: Spelled) -> Bool:
 @rewritten
 def _difference(a: Spelled, b: Spelled) -> Int:
     for k in range(min(len(a), len(b))):
-        if gap := _code(a, k) - _code(b, k):
+        if gap := code_at(a, k) - code_at(b, k):
             return gap
     return len(a) - len(b)
 
@@ -191,7 +196,7 @@ def _is_in_case(test: str, value: Spelled, /) -> Bool:
 def _with_case(case: str, value: Spelled, /) -> Any:
     if isinstance(value, Char):
         return Char.from_parts([in_case(_ascii(value.number), case)])
-    if isinstance(value, Chars) and value.store.last_code < LAST_CODE:
+    if isinstance(value, Chars) and value.store.last_code <= (LAST_ASCII if value.python_type is str else 255):
         return Chars(value.store, value.start, value.step, value.length, case)
     return text.method(case, value)
 
@@ -281,7 +286,7 @@ def _ord(value: Any) -> Int:
 
 @implements(chr)
 def _chr(code: Any) -> Any:
-    if not (current().stores and code.origins & DATA):
+    if not ((current().stores or crops.are_possible()) and code.origins & DATA):
         return chr(code)
     code = integers.as_index(code)
     outside = integers.either(integers.less(code, 0), integers.less(LAST_CODE, code))

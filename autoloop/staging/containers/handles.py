@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autoloop.staging.containers import lists
+from autoloop.staging.containers import encoded, lists
 from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.state import objects
 from autoloop.staging.state.stores import Store, need_items
@@ -159,5 +159,7 @@ def require_no_identity(value: Any) -> None:
         for variant in value.item:
             if not isinstance(variant, Number):
                 require_no_identity(variant.same.value if variant.same else [])
-    elif not (is_number(value) or objects.is_value(value) or isinstance(value, (Handle, Spelled))):
+    elif not (
+        is_number(value) or objects.is_value(value) or isinstance(value, (Handle, Spelled)) or encoded.is_time(value)
+    ):
         need_items(f"to hold a new {getattr(value, 'python_type', type(value)).__name__}")

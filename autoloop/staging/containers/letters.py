@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+import operator
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from autoloop.staging.containers import lists
 from autoloop.staging.state.stores import Store, need_items
 from autoloop.staging.templates.rows import length_of
+from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA, Origins
 from autoloop.values import integers
 from autoloop.values import raw as raws
@@ -30,6 +32,15 @@ class Letters(Store):
         super().__init__(position)
         self.python_type, self.codes, self.length = python_type, codes, length
         self.last_code = LAST_CODE if codes.dtype != np.uint8 else LAST_ASCII if python_type is str else 255
+
+
+class _Known(Letters):
+    def __init__(self, position: int, text: str | bytes, codes: np.ndarray) -> None:
+        super().__init__(position, str if isinstance(text, str) else bytes, codes, len(text))
+        self.text, self.last_code = text, max(int(codes.max()), LAST_ASCII)
+
+    def contents(self) -> tuple[Callable[..., Any], list[Any]]:
+        return operator.itemgetter(0), [[self.text]]
 
 
 class Spelled(Subscriptable):
@@ -78,8 +89,12 @@ class Chars(Spelled):
 
     @staticmethod
     def of(text: str | bytes) -> Chars:
-        codes = np.array([*(text if isinstance(text, bytes) else map(ord, text)), 0], np.uint32)
-        return Chars(Letters(-1, type(text), codes, len(text)), 0, 1, len(text))
+        """Equal texts have one store, so that a loop can carry stretches of them."""
+        memo = current().blocks[0].memo
+        if (key := ("letters", type(text), text)) not in memo:
+            codes = np.array([*(text if isinstance(text, bytes) else map(ord, text)), 0], np.uint32)
+            memo[key] = _Known(-1 - current().tick(), text, codes), None
+        return Chars(memo[key][0], 0, 1, len(text))
 
     @staticmethod
     def from_parts(parts: Sequence[Any]) -> Any:
@@ -110,7 +125,7 @@ class Chars(Spelled):
 class Built(Spelled):
     """Text that the function has put together. Its list of codes is never changed."""
 
-    python_type = str
+    python_type: type = str
 
     def __init__(self, codes: list[Any]) -> None:
         self.codes, self.length = codes, length_of(codes)
@@ -124,6 +139,17 @@ class Built(Spelled):
 
     def code(self, at: Int) -> Int:
         return integers.within(lists.item_at(self.codes, at), 0, LAST_CODE)
+
+
+class BuiltBytes(Built):
+    python_type = bytes
+
+    @staticmethod
+    def from_parts(parts: Sequence[Any]) -> Any:
+        return bytes(parts[0]) if {int}.issuperset(map(type, parts[0])) else BuiltBytes(parts[0])
+
+    def code(self, at: Int) -> Int:
+        return integers.within(lists.item_at(self.codes, at), 0, 255)
 
 
 def in_case(code: Int, case: str) -> Int:

@@ -11,7 +11,6 @@ import numpy as np
 from jax import lax
 
 from autoloop.ir.cropping import OPEN
-from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.state import objects, seals
 from autoloop.staging.state.stores import Store
 from autoloop.staging.templates.choice import Choice
@@ -87,7 +86,9 @@ def append_in_place(entries: list[Any], value: Any) -> None:
 def _is_plain(value: Any) -> bool:
     if isinstance(value, (tuple, Choice)):
         return all(map(_is_plain, value if isinstance(value, tuple) else value.alternatives))
-    return isinstance(value, (Scalar, Spelled, type)) or objects.is_value(value)
+    if isinstance(value, (Scalar, Store, type)) or objects.is_value(value):
+        return True
+    return hasattr(type(value), "from_parts") and all(map(_is_plain, value.parts()))
 
 
 def shorten(entries: list[Any], length: Int) -> None:

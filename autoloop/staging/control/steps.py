@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from autoloop.staging.containers import lists, stand_ins
+from autoloop.staging.containers.encoded import Encoded
 from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.containers.ragged import Row
 from autoloop.staging.control import branches
@@ -160,6 +161,10 @@ def source_of(iterable: Any) -> Source:
         return _sequence_steps(value)
     if isinstance(value, (Row, Spelled)):
         return Steps(lambda: value.length, value.item)
+    if isinstance(value, Encoded) and value.ndim:
+        return Steps(lambda: value.shape[0], functools.partial(value.rules.get_item, value))
+    if isinstance(value, Encoded) and value.dtype.names:
+        return _sequence_steps(tuple(value.rules.get_item(value, name) for name in value.dtype.names))
     if isinstance(value, Choice):
         return _choice_steps(value)
     if isinstance(value, Lazy) and value.native is None:

@@ -83,7 +83,11 @@ class Opaque(Subscriptable):
                 "Pass in a seed, and make the generator inside: `rng = np.random.default_rng(seed)`.",
             )
         if hasattr(self.python_type, "__array__"):
-            kind = "An array whose dtype is not a number" if self.python_type is np.ndarray else f"A {name}"
+            kind = (
+                "An array of objects, or beside JAX one of records, times or strings,"
+                if self.python_type is np.ndarray
+                else f"A {name}"
+            )
             refuse(f"{kind} does not behave as a plain numeric array does.", "Pass `np.asarray` of the numbers in it.")
         refuse(
             f"This uses a {name} from outside the function, whose state compiled code can neither see nor change.", _FIX
