@@ -18,6 +18,7 @@ from autoloop.jit.program import Request, TooGeneral, refusal_at, trace_program
 from autoloop.jit.roots import first_change
 from autoloop.jit.running import Runner
 from autoloop.jit.sizes import Sizes, with_sizes
+from autoloop.library.numbers.wide_ops import WideLine
 from autoloop.tracing.context import Decisions
 from autoloop.tracing.guesses import WrongGuess
 from autoloop.tracing.places import Place
@@ -71,6 +72,8 @@ class Cache:
         self.sizes: dict[Hashable, Sizes] = {}
         self.unpackable: dict[Hashable, str] = {}
         self.structures: dict[Hashable, set[Hashable]] = {}
+        self.wide_lines: set[Hashable] = set()
+        """Where some call has needed wide integers. Every later program has them there."""
         self.lock = threading.RLock()
         self.compiles = 0
         self.obstacle = ""
@@ -183,6 +186,7 @@ class Cache:
 
     def _compile(self, family: Family, request: Request) -> tuple[Runner, Walk]:
         cause = self._cause(family, request.walk)
+        family.decisions.disproved |= self.wide_lines
         runner, walk = self._runner(request, family.decisions)
         family.add(runner, walk, len(request.walk.leaves))
         if self.uses_disk or self.rehearses:
@@ -225,6 +229,7 @@ class Cache:
         with self.lock:
             family = self.families.setdefault(key, Family(False))
             guess.correct(family.decisions)
+            self.wide_lines.update([guess.site] if isinstance(guess.site, WideLine) else [])
             family.drop(runner)
             self.compiles -= 1
 

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from jax import lax
 from jax.extend.core import Primitive, set_current_trace, take_current_trace
+from jax.tree_util import PyTreeDef
 
 from autoloop.backends.native.direct import LENGTH
 from autoloop.ir.cropping import OPEN
@@ -20,6 +21,7 @@ from autoloop.jit.packs import PACKED, SMALL_INT, Column
 from autoloop.jit.sizes import LONGEST, Length, Open, Pattern, Position, leaf_at
 from autoloop.jit.stores import Stores
 from autoloop.library import border
+from autoloop.library.jax_state import Ref
 from autoloop.library.python import given_dicts
 from autoloop.library.python.typed_buffers import ByteArray
 from autoloop.library.random import streams
@@ -33,7 +35,7 @@ from autoloop.staging.state.stores import need_items
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA, NONE, Input, Origins
 from autoloop.tracing.signals import refuse
-from autoloop.values import crops, wide
+from autoloop.values import crops, operands, wide
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
 from autoloop.values.buffers import Storage, view_of
@@ -82,6 +84,9 @@ class Copier:
         self.byte_arrays: list[tuple[int, ByteArray, Array, Raw]] = []
         self.encoded: dict[int, int] = {}
         """The position of each array of records, times or strings, by the id of its stand-in."""
+        self.refs: list[tuple[int, Ref, Raw]] = []
+        self.structures: list[PyTreeDef] = []
+        self.roots_of_leaves: dict[Position, Hashable] = {}
         self.narrowed = False
         self._functions: dict[int, types.FunctionType] = {}
         self._made: list[Any] = []
@@ -96,6 +101,8 @@ class Copier:
 
     def parameter(self, position: Position, shape: tuple[int, ...], dtype: Any) -> Any:
         with set_current_trace(self._top):
+            if current().is_inline:
+                return jax.numpy.asarray(self.walk.leaves[position], dtype)  # type: ignore[index]
             return input_p.bind(aval=jax.core.ShapedArray(shape, dtype), position=position)
 
     @contextlib.contextmanager
@@ -122,6 +129,7 @@ class Copier:
         """The traced input, or the value itself and no origins if we compile for it."""
         position, self._leaf_count = self._leaf_count, self._leaf_count + 1
         value, origin = self.walk.leaves[position], Input((self._root, position - self._first_leaf), name)
+        self.roots_of_leaves[position] = self._root
         if not is_data:
             self.inputs[position] = origin
             if origin in current().decisions.static or self._root in self.static_roots:
@@ -256,6 +264,8 @@ class Copier:
     def _jax(self, name: str, shape: tuple[int, ...], dtype: Any, weak: bool, is_tracer: bool) -> Any:
         if not is_tracer:
             border.note_jax()
+        if not all(isinstance(size, int) for size in shape):
+            refuse(f"`{name}` has a symbolic shape.", "Export the function for each size that is needed.")
         value, origins = self._leaf(name, shape, dtype, is_data=True)
         kind = self.tracer_kind if is_tracer else Kind.JAX
         self.narrowed |= kind is Kind.NUMPY and raws.index_dtype() != np.int64
@@ -332,7 +342,20 @@ class Copier:
         position = self.reserve()
         made = structure.unflatten(self._all(specs, (f"{name}[{k}]" for k in range(len(specs)))))
         self.classes.append(type(made))
+        self.structures.append(structure)
+        if objects.is_librarys_pytree(type(made)):
+            current().outside.unconverted.need_operators()
         return self._keep(made, position)
+
+    def _ref(self, name: str, contents: Spec) -> Ref:
+        position = self.reserve()
+        self._made[position] = made = object.__new__(Ref)
+        value = self._build(contents, name)
+        self.copies.pop(id(value))
+        storage = Storage(operands.load(value).data, DATA, from_outside=True)
+        made.array = Array(storage, storage.own_view, Kind.JAX)
+        self.refs.append((position, made, storage.value))
+        return made
 
     def _function(self, name: str, shape: Shape, specs: tuple[Spec, ...]) -> Any:
         original, self._function_count = self.walk.functions[self._function_count], self._function_count + 1

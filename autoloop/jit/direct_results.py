@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax.numpy as jnp
@@ -19,7 +19,7 @@ from autoloop.jit.results import Results
 from autoloop.jit.stores import write_arrays, write_table
 from autoloop.library.random import states
 from autoloop.staging.containers import handles
-from autoloop.staging.state import objects
+from autoloop.staging.state import objects, pytrees
 from autoloop.staging.state.objects import UNBOUND, Namespace
 from autoloop.staging.state.stores import Store, need_items
 from autoloop.staging.templates.export import Plan, Run
@@ -38,8 +38,9 @@ from autoloop.values.views import View
 class DirectResults(Results):
     """Gives back the caller's own objects, and views of them, as Python does."""
 
-    def __init__(self, outside: Outside) -> None:
+    def __init__(self, outside: Outside, donated: frozenset[Hashable]) -> None:
         super().__init__(outside)
+        self.donated = donated
         arrays = (
             copy
             for copy in outside.copier.copies.values()
@@ -67,14 +68,15 @@ class DirectResults(Results):
         """The caller's JAX arrays never change, so a container of written ones comes back as a new container."""
         if isinstance(value, Array):
             copy = self.outside.copier.copies.get(id(value))
-            return copy is not None and value.kind is Kind.JAX and value.buffer.root.value is not copy.first
+            is_gone = copy is not None and (value.buffer.root.value is not copy.first or copy.root in self.donated)
+            return is_gone and value.kind is Kind.JAX
         parts = None if id(value) in seen or not current().decisions.uses_jax else objects.split(value)
         return bool(parts) and any(self._holds_written_jax(each, seen | {id(value)}) for each in parts[1])  # type: ignore[index]
 
     def scalar(self, value: Scalar) -> Plan:
         if value.kind <= Kind.NUMPY:
             return super().scalar(value)
-        at = self.output(value.raw)
+        at = self.output(raws.for_jax(value.raw))
         return lambda run: run.values[at]
 
     def finisher(self, kind: Kind) -> Callable[[np.ndarray], Any]:
@@ -89,7 +91,7 @@ class DirectResults(Results):
             inner = super().array(value)
             return lambda run: jnp.asarray(inner(run))
         if value.kind > Kind.NUMPY:
-            at = self.output(raws.lift(value.load().data))
+            at = self.output(raws.for_jax(raws.lift(value.load().data)))
             return lambda run: run.values[at]
         if not isinstance(value.buffer, (Storage, Derived)):
             return super().array(value)
@@ -162,7 +164,7 @@ class DirectResults(Results):
                 arrays.append((copy.position, self._fetching(raws.lift(copy.value.buffer.value))))
                 self.written.append(copy.position)
         changes = [change for copy in list(self.outside.copier.copies.values()) if (change := self._change(copy))]
-        changes += self._changes_to_stores()
+        changes += self._changes_to_stores() + self.changes_to_jax_state()
         for position, stream, first in self.outside.copier.streams:
             if any(map(operator.is_not, now := stream.saved(), first)):
                 changes.append(functools.partial(_write_store, states.restore, position, [self.plan(now)]))
@@ -208,7 +210,7 @@ class DirectResults(Results):
         return list(changes)
 
     def _change(self, copy: Copy) -> Callable[[Run], None] | None:
-        if not isinstance(copy.first, dict):
+        if not isinstance(copy.first, dict) or pytrees.is_changed_by_its_library(type(copy.value)):
             return None
         target, position = copy.value, copy.position
         now = objects.contents(target)

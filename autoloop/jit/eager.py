@@ -178,14 +178,9 @@ def run(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The function itself, unless JAX arrays may be about: then with its subscripts rewritten, line for line."""
     if not (uses_jax(function) or any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves((args, kwargs)))):
         return function(*args, **kwargs)
-    boxes: dict[int, Box] = {}
-
-    def box(value: Any) -> Any:
-        return _mapped(lambda array: boxes.setdefault(id(array), Box(array)) if array.ndim else array, jax.Array, value)
-
     token = operators.backend.set({"call": _call, "get_item": _get_item})
     try:
-        result = _call(function, *map(box, args), **{name: box(value) for name, value in kwargs.items()})
+        result = _call(function, *boxed(args), **boxed(kwargs))
     finally:
         operators.backend.reset(token)
         _unbox_in_place((args, kwargs), set())

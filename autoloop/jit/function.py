@@ -18,17 +18,18 @@ from autoloop import backends, library, operators, passes, source
 from autoloop.backends import Backend
 from autoloop.environment import is_set_test
 from autoloop.errors import AutoloopError
-from autoloop.jit import eager, error_state
+from autoloop.jit import eager, error_state, inline
 from autoloop.jit.cache import LONG_CONTAINERS, Cache, Care, Described, Key
 from autoloop.jit.inputs import TooDeep, Walk
-from autoloop.jit.options import Dialect, Options, positional_names, static_keys
+from autoloop.jit.options import Dialect, JitOptions, Options, parameter_keys, placed, positional_names
 from autoloop.jit.packs import Packing
 from autoloop.jit.program import Request, last_line, refusal_at
 from autoloop.jit.running import HopeFailed, Runner
-from autoloop.jit.stages import Lowered
+from autoloop.jit.stages import Lowered, TracedStage
 from autoloop.staging.control import effects
 from autoloop.tracing import limits
 from autoloop.tracing.guesses import WrongGuess
+from autoloop.tracing.settings import is_under_checkify, of_a_transformation
 from autoloop.values.traced import Traced
 
 P = ParamSpec("P")
@@ -47,6 +48,10 @@ with jax.core.eval_context():
 def is_transformed() -> bool:
     """Whether `jit`, `grad`, `vmap` or another transformation is tracing the caller."""
     return get_opaque_trace_state() != _UNTRANSFORMED
+
+
+def _context() -> Hashable:
+    return of_a_transformation(), is_under_checkify()
 
 
 def is_disabled() -> bool:
@@ -75,10 +80,11 @@ class Compiled(Generic[P, R]):
         checks: bool,
         backend: Backend | None = None,
         cache: bool = False,
+        jit: JitOptions = JitOptions(),  # noqa: B008 (it is immutable)
     ) -> None:
         functools.update_wrapper(self, function, updated=["__dict__"] * isinstance(function, types.FunctionType))
         self._function, self._static, self._dialect, self._checks = function, static, dialect, checks
-        self._backend = backend
+        self._backend, self._jit = backend, jit
         self._cache = Cache(getattr(function, "__name__", type(function).__name__), last_line(function), cache)
 
     def _autoloop_function(self) -> Callable[P, R]:
@@ -99,6 +105,9 @@ class Compiled(Generic[P, R]):
             return eager.run(self._function, args, kwargs)
         direct = get_opaque_trace_state() == _UNTRANSFORMED
         key, runner, walk = self._find(args, kwargs, direct)
+        if runner.program.is_inline:
+            described = self._described(args, kwargs, key[-5:], None)
+            return inline.run(self._request(kwargs, described), self._cache.families[key].decisions)
         if not direct:
             return runner.run_transformed(walk)
         if error_state.traps_errors() and runner.program.is_plain_numpy:
@@ -144,7 +153,7 @@ class Compiled(Generic[P, R]):
         backend: Backend | None = None,
     ) -> tuple[Key, Runner, Walk]:
         backend = backend or self._backend or backends.default()
-        settings = direct, jax.enable_x64.value, passes.skipped(), backend, care
+        settings = direct, jax.enable_x64.value if direct else _context(), passes.skipped(), backend, care
         walk = Walk(LONG_CONTAINERS if direct and backend == "native" and care < _LITERAL else None)
         try:
             key = self._key(walk, args, kwargs, settings) if kwargs or self._static else (*walk.specs(args), *settings)
@@ -175,15 +184,36 @@ class Compiled(Generic[P, R]):
         names = [parameters[k] if k < len(parameters) else f"args[{k - len(parameters)}]" for k in positions]
         keys: list[Hashable] = [*positions, *keywords]
         arguments = list(zip(described.key, keys, names + keywords))
-        may_hope = direct and care is Care.HOPEFUL and "hope" not in skipped
-        options = self._checks, self._dialect, backend, may_hope, described.key[described.arguments :]
+        may_hope = direct and care is Care.HOPEFUL and "hope" not in skipped and not self._jit.donated
+        options = self._checks, self._dialect, backend, may_hope, described.key[described.arguments :], self._jit
         return Request(self._function, arguments, self._static, described.walk, direct, *options)
 
     def lower(self, *args: Any, **kwargs: Any) -> Lowered:
         """The JAX program for these arguments, as `jax.jit(f).lower` gives it. It is portable: no native code."""
+        return self.trace(*args, **kwargs).lower()
+
+    def trace(self, *args: Any, **kwargs: Any) -> TracedStage:
+        """As `jax.jit(f).trace`."""
         _, runner, walk = self._find(args, kwargs, True, backend="xla")
         with runner.precision():
-            return Lowered(runner.jitted.lower(*runner.arguments(walk, np.int32(0))), runner, self)
+            return TracedStage(runner.jitted.trace(*runner.arguments(walk, np.int32(0))), runner, self)
+
+    def eval_shape(self, *args: Any, **kwargs: Any) -> Any:
+        """The shapes and dtypes of the result, as `jax.eval_shape` gives them. Only the arrays are abstract."""
+        leaves, structure = jax.tree.flatten((args, kwargs))
+        arrays = {
+            k: each for k, each in enumerate(leaves) if isinstance(each, (jax.Array, np.ndarray, jax.ShapeDtypeStruct))
+        }
+
+        def run(given: dict[int, Any]) -> Any:
+            args, kwargs = structure.unflatten((dict(enumerate(leaves)) | given).values())
+            return self(*args, **kwargs)
+
+        return jax.eval_shape(run, arrays)
+
+    def clear_cache(self) -> None:
+        """Forget every program that is in memory."""
+        self._cache = Cache(self._cache.name, self._cache.place, self._cache.uses_disk)
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
@@ -196,7 +226,7 @@ class Compiled(Generic[P, R]):
         """By name. cloudpickle takes a closure, or a function of `__main__`, by value, as it does a plain one."""
         if self.__module__ != "__main__" and self._is_named():
             return self.__qualname__
-        options = self._static, self._dialect, self._checks, self._backend, self._cache.uses_disk
+        options = self._static, self._dialect, self._checks, self._backend, self._cache.uses_disk, self._jit
         return _unpickled, (self._portable, source.sources_for(self._function), *options)
 
     def _is_named(self) -> bool:
@@ -230,7 +260,7 @@ def _unpickled(function: Any, sources: list[Any], *options: Any) -> Compiled[...
         if _named(function.__module__, qualname) is function:
             return _named(function.__module__, qualname.removesuffix("._portable"))
         function.__qualname__ = qualname.removesuffix("._portable")
-    return Compiled(function, *options)
+    return _compiled(function, *options)
 
 
 class _Method:
@@ -247,7 +277,37 @@ class _Method:
         return self.__func__(self.__self__, *args, **kwargs)
 
     def lower(self, *args: Any, **kwargs: Any) -> Lowered:
-        return self.__func__.lower(self.__self__, *args, **kwargs)
+        return self.trace(*args, **kwargs).lower()
+
+    def trace(self, *args: Any, **kwargs: Any) -> TracedStage:
+        return self.__func__.trace(self.__self__, *args, **kwargs)
+
+    def eval_shape(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__.eval_shape(self.__self__, *args, **kwargs)
+
+    def clear_cache(self) -> None:
+        self.__func__.clear_cache()
+
+
+class _Sharded(Compiled[P, R]):
+    """With `in_shardings` or `out_shardings`."""
+
+    def _placed(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        shardings = self._jit.in_shardings
+        return placed(args, tuple(shardings) if isinstance(shardings, list) else shardings)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        if is_called_from_trace(args, kwargs):
+            return super().__call__(*args, **kwargs)
+        return placed(super().__call__(*self._placed(args), **kwargs), self._jit.out_shardings)
+
+    def trace(self, *args: Any, **kwargs: Any) -> TracedStage:
+        return super().trace(*self._placed(args), **kwargs)
+
+
+def _compiled(function: Any, *options: Any) -> Compiled[..., Any]:
+    is_sharded = options[-1].in_shardings is not None or options[-1].out_shardings is not None
+    return (_Sharded if is_sharded else Compiled)(function, *options)
 
 
 @overload
@@ -264,6 +324,11 @@ def autojit(
     checks: bool = True,
     backend: Backend | None = None,
     cache: bool = False,
+    donate_argnums: int | Iterable[int] = (),
+    donate_argnames: str | Iterable[str] = (),
+    in_shardings: Any = None,
+    out_shardings: Any = None,
+    compiler_options: dict[str, Any] | None = None,
 ) -> Any:
     """Compile a plain Python or NumPy function, loops and branches included, with JAX.
 
@@ -276,6 +341,8 @@ def autojit(
         checks: `False` drops the checks of bounds, division and overflow, and every `assert`.
         backend: `"xla"` leaves everything to XLA. The default is `AUTOLOOP_BACKEND`, or else `"native"`.
         cache: `True` keeps native programs on disk, so that another process need not trace or compile them.
+        donate_argnums: as in `jax.jit`. So are `donate_argnames`, `in_shardings`, `out_shardings` and
+            `compiler_options`.
     """
     if dialect not in (None, "numpy", "jax"):
         raise ValueError(f'dialect must be "numpy", "jax" or None, not {dialect!r}')
@@ -287,8 +354,10 @@ def autojit(
             return type(function)(decorate(function.__func__))
         if not callable(function := unwrapped(getattr(function, "py_func", function))):
             raise TypeError(f"autojit takes a function, not {type(function).__name__}")
-        static = static_keys(function, static_argnums, static_argnames)
-        return Compiled(function, static, dialect, checks, backend, cache)
+        static = parameter_keys(function, "static", static_argnums, static_argnames)
+        donated = parameter_keys(function, "donate", donate_argnums, donate_argnames)
+        jit = JitOptions(donated, in_shardings, out_shardings, compiler_options)
+        return _compiled(function, static, dialect, checks, backend, cache, jit)
 
     return decorate if function is None else decorate(function)
 

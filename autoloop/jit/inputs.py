@@ -15,7 +15,7 @@ from autoloop.library.python.numba_code import is_numbas
 from autoloop.library.random import states
 from autoloop.source import is_user_code
 from autoloop.staging.containers import encoded
-from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.state import hidden_state, objects, pytrees
 from autoloop.staging.state.objects import Pin
 from autoloop.tracing import limits
 from autoloop.values import raw as raws
@@ -111,6 +111,9 @@ class Walk:
         if cls is dict and depth <= limits.INPUT_DEPTH and _are_words(value):
             self._keep(value)
             return "dict", tuple(value), tuple(self.specs(value.values(), static, depth + 1))
+        if isinstance(value, jax.Ref):
+            self._keep(value)
+            return "ref", self._jax(value[...])
         if isinstance(value, (jax.Array, jax.ShapeDtypeStruct)):
             return self._jax(value)
         if not static and (cls is np.datetime64 or cls is np.timedelta64):
@@ -172,7 +175,11 @@ class Walk:
             if cls is np.ndarray and (flags := each.flags).c_contiguous and (dtype := each.dtype) in _PLAIN_DTYPES:
                 spec: Spec = "array", each.shape, dtype, "C", flags.writeable
             elif cls in _JAX_ARRAYS:
-                spec, self.has_jax = ("jax", (aval := each.aval).shape, aval.dtype, aval.weak_type, False), True
+                specs.append(("jax", (aval := each.aval).shape, aval.dtype, aval.weak_type, False))
+                originals.append(each)
+                leaves.append(each)
+                self.has_jax = True
+                continue
             else:
                 specs.append(self.spec(each, static, depth))
                 continue
@@ -185,7 +192,8 @@ class Walk:
         return specs
 
     def _jax(self, value: Any) -> Spec:
-        self._keep(value)
+        """It never changes, so the same array twice is two values."""
+        self.originals.append(value)
         self.leaves.append(value)
         is_tracer = isinstance(value, jax.core.Tracer)
         self.has_jax |= not is_tracer
@@ -253,7 +261,8 @@ class Walk:
     def _pytree(self, value: Any, static: bool, depth: int) -> Spec:
         """Its class says which attributes are constants."""
         self._keep(value)
-        children, structure = jax.tree.flatten(value, is_leaf=lambda node: node is not value)
+        children, structure = pytrees.one_level(value)
+        static = static or pytrees.comes_from(type(value), "equinox")  # It tells numbers from arrays.
         return "pytree", structure, tuple(self.specs(children, static, depth))
 
 
@@ -280,10 +289,10 @@ def _is_fixed(value: Any) -> bool:
         return not (objects.is_mutable(owner) or hidden_state.has_hidden_state(owner) or isinstance(owner, np.ndarray))
     if isinstance(value, (Traced, types.ModuleType, *_FUNCTIONS, *_DESCRIPTORS)) or hasattr(cls, "_autoloop_function"):
         return True
-    if value is objects.UNBOUND or isinstance(value, np.ndarray) or objects.split(value) is not None:
-        return value is objects.UNBOUND
     if jax.tree_util.is_tree_node(cls):
         return False
+    if value is objects.UNBOUND or isinstance(value, np.ndarray) or objects.split(value) is not None:
+        return value is objects.UNBOUND
     if cls.__name__ == "cython_function_or_method" or is_numbas(value):
         return True
     package = objects.package_of_class(cls)

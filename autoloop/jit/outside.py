@@ -38,9 +38,8 @@ class Outside:
         *,
         assumed_numpy: bool,
         has_operators: bool,
-        callers_x64: bool,
     ) -> None:
-        self.walk, self.assumed_numpy, self.callers_x64 = walk, assumed_numpy, callers_x64
+        self.walk, self.assumed_numpy = walk, assumed_numpy
         self.roots: list[roots.Root] = []
         self.copier = Copier(walk, tracer_kind, static, self.namespace)
         self.unconverted = Unconverted(self.roots, has_operators)
@@ -102,6 +101,14 @@ class Outside:
         self.shared.append(value)
         for journal in current().journals:
             journal.add([value])
+
+    def original_of(self, value: Any) -> Any:
+        """The caller's own object, which from now on every call must be given."""
+        if (copy := self.copier.copies.get(id(value))) is None or copy.position < 0:
+            return None
+        position, real = copy.position, self.walk.originals[copy.position]
+        self.roots.append(roots.of_original(position, real))
+        return real
 
     def namespace(self, real: dict[str, Any]) -> Namespace:
         def read(name: str) -> Any:

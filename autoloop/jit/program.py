@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any, NamedTuple
@@ -15,10 +17,11 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from autoloop import library, operators, passes
 from autoloop.backends import Backend
 from autoloop.errors import AutoloopError
-from autoloop.jit import error_state
+from autoloop.jit import error_state, roots
 from autoloop.jit.copies import input_p
 from autoloop.jit.direct_results import DirectResults
 from autoloop.jit.inputs import Spec, Walk
+from autoloop.jit.options import JitOptions
 from autoloop.jit.outside import Outside
 from autoloop.jit.roots import Root
 from autoloop.jit.sizes import Length, Position
@@ -26,11 +29,12 @@ from autoloop.jit.transformed_results import TransformedResults
 from autoloop.source import PROGRAM_FRAMES, room_for_frames
 from autoloop.staging.control import blocks
 from autoloop.staging.templates.export import Plan, Run
-from autoloop.tracing import failures
+from autoloop.tracing import failures, settings
 from autoloop.tracing.context import Decisions, Note, Reason, Trace, active
 from autoloop.tracing.failures import Failure
 from autoloop.tracing.origins import DATA, Input, inputs_in, loops_in
 from autoloop.tracing.places import Place
+from autoloop.tracing.settings import Settings
 from autoloop.tracing.signals import NeedsConstant, Refusal, Signal
 from autoloop.values import raw as raws
 from autoloop.values.traced import Kind
@@ -50,6 +54,7 @@ class Request(NamedTuple):
     may_hope: bool
     settings: Hashable
     """The keywords, and all else that the call's key holds besides its arguments."""
+    jit: JitOptions
     is_open: bool = False
     """Whether it stands for calls of other sizes too."""
 
@@ -69,6 +74,9 @@ class Program:
     hopeful: bool
     backend: Backend
     is_plain_numpy: bool
+    is_inline: bool
+    donated: list[int]
+    compiler_options: dict[str, Any] | None
     # When it serves
     roots: list[Root]
     static_leaves: dict[Position, Any]
@@ -97,9 +105,9 @@ def trace_program(request: Request, decisions: Decisions) -> Program:
     while True:
         if (request.is_open or request.walk.is_packed) and (decisions.uses_jax or decisions.padded):
             raise TooGeneral(decisions.padded or "It computes with JAX.")
-        attempt = _Attempt(request, decisions, has_operators)
+        attempt = Attempt(request._replace(direct=False) if decisions.inline else request, decisions, has_operators)
         try:
-            with room_for_frames(PROGRAM_FRAMES):
+            with room_for_frames(PROGRAM_FRAMES), _hidden_from_handlers(decisions):
                 return attempt.run()
         except Signal:
             signal, has_operators = attempt.trace.signal, attempt.outside.unconverted.has_operators
@@ -132,6 +140,16 @@ def trace_program(request: Request, decisions: Decisions) -> Program:
                 decisions.pad("")
             else:
                 raise error from None
+
+
+@contextlib.contextmanager
+def _hidden_from_handlers(decisions: Decisions) -> Iterator[None]:
+    if not decisions.inline:
+        yield
+        return
+    handlers = sys.modules["numpyro"].handlers
+    with handlers.block(), handlers.seed(rng_seed=0):
+        yield
 
 
 def _decide(signal: NeedsConstant, decisions: Decisions) -> bool:
@@ -186,43 +204,54 @@ def _tracer_kind(request: Request, decisions: Decisions) -> Kind:
     return Kind.NUMPY if "numpy" in modules and "jax.numpy" not in modules else Kind.UNKNOWN
 
 
-class _Attempt:
+class Attempt:
     def __init__(self, request: Request, decisions: Decisions, has_operators: bool) -> None:
         self.request, self.decisions, self.has_operators = request, decisions, has_operators
         native = request.direct and request.backend == "native"
         self.trace = Trace(decisions, checks=request.checks, direct=request.direct, native=native)
-        self.callers_x64 = is_x64()
-        self.wide = is_x64() or (request.direct and not decisions.uses_jax)
-        self.assumed_numpy = self.wide != is_x64() or not (request.direct or request.dialect)
+        self.kind = _tracer_kind(request, decisions)
+        self.wide = is_x64() or (request.direct and not decisions.uses_jax) or decisions.wide_numbers
+        self.assumed_numpy = not is_x64() if request.direct else not request.dialect
+        self.trace.may_widen = not self.wide and self.kind is not Kind.NUMPY and settings.has_64_bits()
         self.result: Plan | None = None
         self.write_back: Callable[[Run], None] | None = None
 
-    def run(self) -> Program:
+    @contextlib.contextmanager
+    def tracing(self) -> Iterator[None]:
+        """The trace holds its tracers until it ends, and lets none out."""
         tokens = active.set(self.trace), operators.backend.set(library.OPERATORS)
         try:
             with (
-                jax.enable_x64(self.wide),
-                jax.numpy_dtype_promotion("standard"),
-                jax.numpy_rank_promotion("allow"),
+                Settings(self.wide).entered(),
+                jax.check_tracer_leaks(False),
+                jax.transfer_guard("allow"),
                 np.errstate(**error_state.untrapped()),
             ):
-                return self._program(jax.make_jaxpr(self._trace_border)())
+                yield
         finally:
             active.reset(tokens[0])
             operators.backend.reset(tokens[1])
+
+    def run(self) -> Program:
+        with self.tracing():
+            return self._program(jax.make_jaxpr(self.outputs)())
+
+    def outputs(self) -> list[Any]:
+        return self._trace_border()
 
     def _trace_border(self) -> list[Any]:
         request, trace = self.request, self.trace
         self.outside = trace.outside = Outside(
             request.walk.copy(),
             request.static,
-            _tracer_kind(request, self.decisions),
+            self.kind,
             assumed_numpy=self.assumed_numpy,
             has_operators=self.has_operators,
-            callers_x64=self.callers_x64,
         )
         live, value = blocks.guarded(self._call)
-        self.results = (DirectResults if request.direct else TransformedResults)(self.outside)
+        self.results = (
+            DirectResults(self.outside, request.jit.donated) if request.direct else TransformedResults(self.outside)
+        )
         if live:
             self.results.check_effect_is_kept(value)
             self.write_back = self.results.write_back()
@@ -232,6 +261,7 @@ class _Attempt:
             failures.code()
             self.registers = list(trace.registers)
         registers = [trace.registers[key].value for key in self.registers]
+        registers = registers if request.direct else [raws.for_jax(raws.cast(each, each.dtype)) for each in registers]
         return [*map(raws.lift, self.results.values), *registers, *self.results.lengths]
 
     def _call(self) -> Any:
@@ -245,6 +275,10 @@ class _Attempt:
         outside, copier = self.outside, self.outside.copier
         if traced.effects:
             self.outside.forbid_repeating()
+        if self.request.direct and self.decisions.uses_jax:
+            with self.trace.callers.entered():
+                outside.roots.append(roots.of_jax_settings())
+        donated = self.request.jit.donated
         closed, positions = _with_parameters(traced)
         closed = passes.simplify(closed)
         is_length = [k >= len(closed.out_avals) - len(self.results.lengths) for k in range(len(closed.out_avals))]
@@ -265,6 +299,9 @@ class _Attempt:
             hopeful=self.decisions.hopeful,
             backend=self.request.backend,
             is_plain_numpy=self.request.direct and not self.decisions.uses_jax,
+            compiler_options=self.request.jit.compiler_options,
+            is_inline=self.decisions.inline,
+            donated=[k for k, at in enumerate(compress(positions, used)) if copier.roots_of_leaves.get(at) in donated],
             roots=outside.roots,
             static_leaves=copier.static_leaves,
             input_origins=copier.inputs,

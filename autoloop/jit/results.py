@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import types
 from collections.abc import Callable
 from typing import Any
 
+import jax
+
 from autoloop.jit.copies import Copy, is_argument
 from autoloop.jit.outside import Outside
-from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.state import hidden_state, objects, pytrees
 from autoloop.staging.state.objects import Namespace
 from autoloop.staging.templates.export import Exporter, Plan, Run
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import refuse
 from autoloop.values.array import Array, dispute
 from autoloop.values.raw import Raw
-from autoloop.values.traced import Kind
+from autoloop.values.scalar import kind_of
+from autoloop.values.traced import Kind, Traced
 
 
 class Results(Exporter):
@@ -33,11 +37,49 @@ class Results(Exporter):
         self.known_lengths: list[int] = []
 
     def write_back(self) -> Callable[[Run], None] | None:
-        return None
+        changes = self.changes_to_jax_state()
+
+        def write(run: Run) -> None:
+            for change in changes:
+                change(run)
+
+        return write if changes else None
+
+    def changes_to_jax_state(self) -> list[Callable[[Run], None]]:
+        """JAX's references and NNX's objects see a change under a transformation too."""
+        copier, changes = self.outside.copier, list[Callable[[Run], None]]()
+        for position, ref, first in copier.refs:
+            if ref.array.buffer.root.value is not first:
+                changes.append(functools.partial(_write_ref, position, self.plan(ref[...])))
+        for value, position, first, _ in list(copier.copies.values()):
+            if pytrees.is_changed_by_its_library(type(value)):
+                now = objects.contents(value)
+                if new := {key: now.get(key, objects.UNBOUND) for key in objects.changed_keys(value, first, now)}:
+                    changes.append(functools.partial(_write_attributes, position, self.plan(new)))
+        return changes
+
+    def build(self, value: Any, key: int) -> Plan:
+        """A frozen pytree keeps the very static parts that the caller's had, so the next call finds its program."""
+        is_frozen = getattr(getattr(type(value), "__dataclass_params__", None), "frozen", False)
+        if (is_frozen or pytrees.comes_from(type(value), "equinox")) and jax.tree_util.is_tree_node(type(value)):
+            children, structure = pytrees.one_level(value)
+            if not any(isinstance(each, Traced) for each in jax.tree.leaves(structure.node_data()[1])):
+                structures = self.outside.copier.structures
+                if structure in structures:
+                    known, plans = structures[structures.index(structure)], list(map(self.plan, children))
+                    return lambda run: known.unflatten([plan(run) for plan in plans])
+        return super().build(value, key)
 
     def check_effect_is_kept(self, result: Any) -> None:
         """A function that returns nothing and writes to a copy has no effect, which cannot be what was meant."""
-        if result is None and any(map(self._is_lost, self.outside.copier.copies.values())):
+        copies = self.outside.copier.copies.values()
+        if current().decisions.inline and any(
+            self._is_lost(each) and kind_of(each.value) is not Kind.JAX for each in copies
+        ):
+            refuse(
+                "A NumPyro model changes its argument, and works on a copy of it.", "Copy it first, and return that."
+            )
+        if result is None and not current().decisions.inline and any(map(self._is_lost, copies)):
             refuse(
                 "The function writes to an argument and returns `None`, but it works on a copy: "
                 "JAX arrays never change, and under a JAX transformation no argument does.",
@@ -50,7 +92,12 @@ class Results(Exporter):
             if value.buffer.root in trace.disputed:
                 raise dispute(trace.disputed[value.buffer.root])
             return (value.kind is Kind.JAX or not trace.direct) and value.buffer.root.value is not copy.first
-        if trace.direct or not is_argument(copy.root) or not objects.is_mutable(value):
+        if (
+            trace.direct
+            or pytrees.is_changed_by_its_library(type(value))
+            or not is_argument(copy.root)
+            or not objects.is_mutable(value)
+        ):
             return False
         return bool(objects.changed_keys(value, copy.first, objects.contents(value)))
 
@@ -70,6 +117,14 @@ class Results(Exporter):
                 "Return or store the values that it holds or gives instead.",
             )
         return lambda run: value
+
+
+def _write_ref(position: int, contents: Plan, run: Run) -> None:
+    run.originals[position][...] = contents(run)
+
+
+def _write_attributes(position: int, changed: Plan, run: Run) -> None:
+    objects.update(run.originals[position], changed(run))
 
 
 def _is_made_in_trace(value: Any) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from autoloop.jit.inputs import Spec, Walk, fingerprint
 from autoloop.jit.packs import Packing
 from autoloop.staging.state.objects import Pin
+from autoloop.tracing import settings
 
 NOTHING = object()
 _OF_GLOBALS = Packing(any_length=False, text=True, constants=True)
@@ -72,6 +73,18 @@ def of_class(cls: type) -> Root:
         return members.keys() == names and all(map(operator.is_, map(members.get, code), code.values()))
 
     return unchanged(cls.__name__, test, functools.partial(of_class, cls))
+
+
+def of_original(position: int, real: Any) -> Root:
+    def test(walk: Walk) -> bool:
+        return position < len(walk.originals) and walk.originals[position] is real
+
+    return unchanged("the object of a callback", test, functools.partial(of_original, position, real))
+
+
+def of_jax_settings() -> Root:
+    now = settings.of_a_direct_call()
+    return unchanged("a setting of JAX's", lambda walk: settings.of_a_direct_call() == now, of_jax_settings)
 
 
 def _refers_back(spec: Spec) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import jaxpr_as_fun
 
 from autoloop.backends.xla import transfer
 from autoloop.jit.inputs import Walk
@@ -20,6 +21,7 @@ from autoloop.staging.control import effects
 from autoloop.staging.templates.export import Run
 from autoloop.tracing import failures
 from autoloop.tracing.places import Place
+from autoloop.tracing.settings import is_under_checkify
 from autoloop.transforms import call_program, raise_if
 
 
@@ -28,10 +30,13 @@ class HopeFailed(Exception):
 
 
 def _apply(program: Program, *leaves: Any) -> list[Any]:
-    typed = (
-        jax.lax.convert_element_type(leaf, aval.dtype) if isinstance(aval.dtype, np.dtype) else leaf
-        for leaf, aval in zip(leaves, program.jaxpr.in_avals)
-    )
+    with jax.enable_x64(program.wide):
+        typed = [
+            jax.lax.convert_element_type(leaf, aval.dtype) if isinstance(aval.dtype, np.dtype) else leaf
+            for leaf, aval in zip(leaves, program.jaxpr.in_avals)
+        ]
+        if is_under_checkify():
+            return jaxpr_as_fun(program.jaxpr)(*typed)
     return call_program(program.jaxpr, *typed, backend=program.backend)
 
 
@@ -57,9 +62,10 @@ class Runner:
         ]
         written = [walk.originals[position] for position in program.written]
         donated = [k for k in self.large if any(leaves[k] is array for array in written)]
+        donated += [k for k in program.donated if isinstance(leaves[k], (jax.Array, jax.ShapeDtypeStruct))]
         apply = functools.partial(_apply, program)
         apply.__name__ = name  # type: ignore[attr-defined]
-        self.jitted = jax.jit(apply, donate_argnums=donated)
+        self.jitted = jax.jit(apply, donate_argnums=donated, compiler_options=program.compiler_options)
         self.precision = functools.partial(jax.enable_x64, True) if program.wide else contextlib.nullcontext
         self.takes_all_leaves = program.inputs == list(range(len(walk.leaves)))
         self.takes_leaves = self.takes_all_leaves and not (self.large or self.narrowed)
@@ -94,7 +100,7 @@ class Runner:
         return result
 
     def _raise_failure(self, values: Sequence[Any], call: effects.Call | None) -> None:
-        code = np.asarray(values[self.code_at])  # type: ignore[index]
+        code = jax.device_get(values[self.code_at])  # type: ignore[index]
         if call and call.error:
             raise call.error
         if code and self.program.hopeful:
@@ -127,10 +133,13 @@ class Runner:
         results, registers = values[: self.first_register], values[self.first_register :]
         if self.code_at is not None:
             make = functools.partial(_exception, program)
-            if program.result is None and len(registers) == len(program.failures) == 1:
-                raise make(np.int32(1))
+            if program.result is None and not program.failures[-1].registers:
+                raise failures.exception_of(program.failures, {failures.CODE: len(program.failures)})
             results = raise_if(values[self.code_at] != 0, make, registers, results)
-        return program.result(Run(results, walk.originals)) if program.result else None
+        run = Run(results, walk.originals)
+        if program.write_back:
+            program.write_back(run)
+        return program.result(run) if program.result else None
 
 
 def _is_narrowed_integer(leaf: Any, dtype: Any) -> bool:

@@ -29,3 +29,11 @@ class Lowered(_Stage):
     def compile(self, *args: Any, **kwargs: Any) -> Executable:
         with self._runner.precision():
             return Executable(self._stage.compile(*args, **kwargs), self._runner, self._function)
+
+
+class TracedStage(_Stage):
+    """As `jax.stages.Traced`."""
+
+    def lower(self, *args: Any, **kwargs: Any) -> Lowered:
+        with self._runner.precision():
+            return Lowered(self._stage.lower(*args, **kwargs), self._runner, self._function)

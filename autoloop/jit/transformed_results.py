@@ -32,12 +32,12 @@ class TransformedResults(Results):
     """Every result is a JAX value, whose shape must be known."""
 
     def scalar(self, value: Scalar) -> Plan:
-        at, weak = self.output(value.raw), value.kind is Kind.PYTHON
+        at, weak = self.output(raws.for_jax(raws.lift(value.raw))), value.kind is Kind.PYTHON
         return lambda run: raws.weakly_typed(run.values[at]) if weak else run.values[at]
 
     def array(self, value: Array) -> Plan:
         contents = value.load().leading()
-        at = self.output(raws.lift(contents.data))
+        at = self.output(raws.for_jax(raws.lift(contents.data)))
         if not contents.is_window:
             return lambda run: run.values[at]
         first, known = len(self.lengths), self.known_lengths

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from autoloop.library import arithmetic, calls
+from autoloop.library import arithmetic, calls, jax_state
 from autoloop.library.arrays import products, selection
 from autoloop.library.numbers import by_type, math_module
 from autoloop.library.python import (
@@ -27,7 +27,17 @@ from autoloop.staging.containers import lists
 from autoloop.staging.control import branches, catching, iteration
 from autoloop.values.traced import Traced
 
-__all__ = ["OPERATORS", "algorithms", "conversions", "dicts", "math_module", "products", "selection", "typed_buffers"]
+__all__ = [
+    "OPERATORS",
+    "algorithms",
+    "conversions",
+    "dicts",
+    "jax_state",
+    "math_module",
+    "products",
+    "selection",
+    "typed_buffers",
+]
 
 
 def _mod(left: Any, right: Any) -> Any:

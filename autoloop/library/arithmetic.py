@@ -94,6 +94,8 @@ def _with_objects(name: str, values: Sequence[Any]) -> Any:
     for value in values:
         if isinstance(value, Traced) and not isinstance(value, (Scalar, Array)):
             value.constant("in arithmetic")
+    if any(objects.is_librarys_pytree(type(value)) for value in values):
+        return border.call(python_operator(name), values, {})
     if any(isinstance(value, objects.StandIn) for value in values):
         return NotImplemented
     ours, other = values if isinstance(values[0], (Scalar, Array)) else values[::-1]
@@ -127,10 +129,15 @@ def _as_jax(name: str, values: Sequence[Any], kind: Kind) -> Any:
     if name == "matmul" and any(isinstance(value, Array) and value.is_window for value in values):
         return _as_kind(Traced.rules.call(np.linalg.matmul, *values), kind)
     if name == "matmul" or not any(isinstance(value, Array) and value.is_window for value in values):
-        return _wrapped(python_operator(name)(*(_jax_operand(value) for value in values)), None, kind, values)
+        return _wrapped(_jax_operator(name, list(map(_jax_operand, values))), None, kind, values)
     datas, extents = windows.broadcast_together(list(map(operands.load, values)))
-    datas = [_jax_operand(value) if is_number(value) else data for value, data in zip(values, datas)]
-    return _wrapped(python_operator(name)(*ufuncs.safe_padding(datas, extents)), extents, kind, values)
+    datas = [_jax_operand(value) if is_number(value) else raws.for_jax(data) for value, data in zip(values, datas)]
+    return _wrapped(_jax_operator(name, ufuncs.safe_padding(datas, extents)), extents, kind, values)
+
+
+def _jax_operator(name: str, plain: Sequence[Any]) -> Any:
+    with current().callers.entered():
+        return python_operator(name)(*plain)
 
 
 def _jax_operand(value: Any) -> Any:

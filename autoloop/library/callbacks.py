@@ -6,22 +6,15 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import jax
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import jaxpr_as_fun
 
-from autoloop import passes
 from autoloop.staging.control import blocks, effects
 from autoloop.staging.control.journal import Journal
 from autoloop.tracing import places
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA
 from autoloop.tracing.signals import refuse
-from autoloop.transforms import call_program
-from autoloop.transforms.derived import closure_free
-
-
-def call_traced(program: ClosedJaxpr) -> list[Any]:
-    """Call a program that has no parameters. What it closed over becomes its arguments."""
-    return call_program(passes.simplify(closure_free(program.jaxpr)), *program.consts)
+from autoloop.transforms.primitive import call_traced
 
 
 def run_apart(body: Callable[[], Any], roots: Sequence[Any]) -> Any:
@@ -42,7 +35,7 @@ def _traced_apart(apart: _Apart) -> Any:
     failure_count = len(trace.failures)
     program = jax.make_jaxpr(apart.outputs)()
     has_control_flow = any(eqn.primitive.name in ("while", "scan", "cond") for eqn in program.eqns)
-    outputs = call_traced(program) if has_control_flow else jaxpr_as_fun(program)()
+    outputs = call_traced(program) if has_control_flow or trace.decisions.wide_numbers else jaxpr_as_fun(program)()
     registers, arrays = dict(zip(apart.registers, outputs)), list(outputs[len(apart.registers) :])
     if len(trace.failures) > failure_count:
         arrays = effects.report_failure(registers, arrays, to_call=trace.direct)

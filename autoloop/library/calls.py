@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from autoloop import operators
-from autoloop.library import border, foreign
+from autoloop.library import border, foreign, hidden_code
 from autoloop.library.python import attributes, comparisons, items, memoised, new_tables, owned_items, user_code
 from autoloop.library.table import RULES, Rule, rule_for
 from autoloop.source import JAX_PACKAGES, package_of
@@ -50,10 +50,15 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return call(function.func, *function.args, *args, **{**function.keywords, **kwargs})
     if isinstance(function, Traced):
         return _call_traced(function, args, kwargs)
-    if not objects.is_mutable(function) and (rule := rule_for(function)) is not None:
+    if (
+        not (objects.is_mutable(function) or objects.is_librarys_pytree(cls))
+        and (rule := rule_for(function)) is not None
+    ):
         return foreign.apply_rule(function, rule, args, kwargs)
     if hasattr(cls, "_autoloop_function"):
         return call(function._autoloop_function(), *args, **kwargs)
+    if hidden_code.is_under_jax_context(function):
+        return hidden_code.opened(function, lambda inner: functools.partial(call, inner))(*args, **kwargs)
     package = _package(function)
     if package == "autoloop":
         return (_HINTS.get(function, function) if cls is types.FunctionType else function)(*args, **kwargs)

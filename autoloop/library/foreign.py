@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from autoloop.library import any_function, known
-from autoloop.library.arrays import borrowed, creation, distributions, records, reductions, ufuncs
+from autoloop.library.arrays import borrowed, creation, distributions, records, reductions, times, ufuncs
 from autoloop.library.numbers import by_type
 from autoloop.library.purity import READ_SETTINGS, check_repeatable, without_drawing
 from autoloop.library.python import attributes, containers, numba_code, packed, progress, strings, text
@@ -80,6 +80,8 @@ def _rule_of_family(function: Any, args: Args) -> Rule | None:
         return Rule(functools.partial(ufuncs.call, function), always=len(args) > function.nin)
     if isinstance(owner, np.ufunc) and name in reductions.UFUNC_METHODS:
         return Rule(functools.partial(reductions.UFUNC_METHODS[name], owner), always=name == "at")
+    if function is np.datetime64 or function is np.timedelta64:
+        return None if known.is_known(args) else Rule(functools.partial(times.constructor, function))
     if isinstance(function, type) and issubclass(function, (np.number, np.bool_)):
         return Rule(functools.partial(creation.scalar_constructor, function))
     return distributions.rule_of(args[0], name) if args else None

@@ -85,7 +85,7 @@ def traced(form: Form, leaves: Iterator[Any], lengths: Iterator[Any], views: lis
     if form.dtype is None:
         parts = [traced(part, leaves, lengths, views) for part in form.parts]
         if form.cls is Encoded:
-            return encoded.made(*form.extra, parts)
+            return encoded.made(form.extra[0], form.extra[1], parts)
         return (
             parts if form.cls is list else tuple.__new__(form.cls, parts) if issubclass(form.cls, tuple) else form.extra
         )

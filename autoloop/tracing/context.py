@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from autoloop.errors import AutoloopError
 from autoloop.tracing import places
 from autoloop.tracing.origins import NONE, Input, Loop, Origins
 from autoloop.tracing.places import Place
+from autoloop.tracing.settings import Settings
 
 T = TypeVar("T")
 
@@ -40,6 +42,9 @@ class Decisions:
     `hashes` says whether sets and dicts may be hash tables, and `nesting` how deep the containers in such a dict go.
     Those made at `tables` are stand-ins only as hash tables. Those `keyed_by_constants` are real for as long as loops
     can be unrolled for them.
+
+    With `opens_jax_code`, the user's functions inside JAX's wrappers are converted. With `wide_numbers`, Python's and
+    NumPy's numbers have 64 bits beside JAX's 32. An `inline` function is traced at every call.
     """
 
     static: dict[Input, Reason] = field(default_factory=dict)
@@ -65,6 +70,9 @@ class Decisions:
     recursive: dict[Hashable, bool] = field(default_factory=dict)
     memoises: bool = False
     callbacks_reach_host: bool = False
+    opens_jax_code: bool = False
+    wide_numbers: bool = False
+    inline: bool = False
 
     def stop_packing(self) -> None:
         self.pad("")
@@ -128,9 +136,13 @@ class Trace:
 
     def __init__(self, decisions: Decisions, *, checks: bool, direct: bool, native: bool = False) -> None:
         self.decisions, self.checks, self.direct, self.native = decisions, checks, direct, native
-        self.differentiable = not direct
+        self.differentiable, self.is_inline, self.callers = not direct, False, Settings.now()
+        self.stacked: Counter[Loop] = Counter()
+        """For each loop, the items of the arrays that are stacked for it to pick from."""
         self.crops = native and not (decisions.uses_jax or decisions.padded)
         self.has_cropped = self.has_packed = self.has_hashed = self.has_recursed = self.needs_native = False
+        self.may_widen = False
+        """Whether it may start over with `wide_numbers`."""
         self.process_bound = ""
         """Why another process might trace something else."""
         self.blocks = [Block(start=0)]

@@ -13,6 +13,8 @@ from autoloop.source import is_user_code
 BORDER = "_trace_border"
 """The name of the function under which tracing starts: frames above it belong to the caller."""
 
+_ON_THE_FIRST_LINE = b"\xe8\x00"  # In CPython's table of locations: one instruction, no columns, no step in lines.
+
 
 class Place(NamedTuple):
     file: str
@@ -63,9 +65,11 @@ def with_traceback(error: BaseException, places: tuple[Place, ...]) -> BaseExcep
     """Give `error` a traceback through `places`, which holds no frame of the trace alive."""
     traceback = None
     for file, line, function in reversed(places):
-        code = _frame_maker.__code__.replace(co_filename=file, co_name=function, co_firstlineno=line, co_linetable=b"")
+        code = _frame_maker.__code__
+        table = _ON_THE_FIRST_LINE * (len(code.co_code) // 2)
+        code = code.replace(co_filename=file, co_name=function, co_firstlineno=line, co_linetable=table)
         frame = FunctionType(code, {"sys": sys})()
-        traceback = TracebackType(traceback, frame, -1, line)
+        traceback = TracebackType(traceback, frame, frame.f_lasti, line)
     return error.with_traceback(traceback)
 
 

@@ -63,3 +63,10 @@ def need_constant(origins: Origins, use: str, fix: str = "") -> NoReturn:
 def reraise_swallowed() -> None:
     if (signal := current().signal) is not None:
         raise signal
+
+
+def need_wide_numbers() -> None:
+    """Python's own numbers may round or overflow here, which they do in 64 bits whatever JAX is set to."""
+    if (trace := current()).may_widen:
+        trace.decisions.wide_numbers = True
+        raise Restart

@@ -3,15 +3,18 @@
 import functools
 from typing import Any
 
+import jax
+from jax import lax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.interpreters import partial_eval
 
-from autoloop import passes
+from autoloop import backends, passes
 from autoloop.backends import Backend
 from autoloop.backends.host import is_host_call
-from autoloop.backends.native import ffi
+from autoloop.backends.native import ffi, raising
 from autoloop.backends.xla import callbacks, pipeline
 from autoloop.backends.xla.devices import Devices
+from autoloop.backends.xla.finished_rows import without_finished_rows
 from autoloop.ir import Op
 from autoloop.passes import Note
 from autoloop.source import PROGRAM_FRAMES, room_for_frames
@@ -52,3 +55,24 @@ def _with_callbacks(program: ClosedJaxpr, devices: Devices) -> ClosedJaxpr:
 
     graph = read(program)
     return trace(lambda *args: Emitter().call(graph, args).each(graph.results), program.in_avals)
+
+
+def lower_host_call(ctx: Any, when: Any, *values: Any, **params: Any) -> Any:
+    if ctx.avals_in[0].shape:
+        when = without_finished_rows(when)
+    devices, module = Devices.of(ctx), ctx.module_context
+    is_portable = module.lowering_parameters.for_export or devices.partitioned or devices.manual
+    is_native = (
+        not is_portable and list(ctx.platforms or module.platforms) == ["cpu"] and backends.default() == "native"
+    )
+    is_alone = params["raises"] and len(values) < raising.MOST_OPERANDS and not callbacks.follows_calls()
+    if not (is_native and is_alone and ffi.is_available()):
+        return callbacks.lower(ctx, when, *values, **params)
+
+    def fail_if(*operands: Any) -> list[Any]:
+        explain = functools.partial(callbacks.explained, params["fn"])
+        lax.cond(operands[0].any(), lambda: raising.raising_call(explain, operands, module.add_keepalive), lambda: None)
+        return []
+
+    with jax.enable_x64(True):
+        return callbacks.lower_plainly(ctx, fail_if, (when, *values), has_calls=False)

@@ -9,11 +9,10 @@ import jax.numpy as jnp
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Primitive, Var
 from jax.interpreters import ad, batching, mlir, partial_eval
 
-from autoloop import backends
+from autoloop import backends, passes
 from autoloop.backends import Backend
 from autoloop.backends.host import host_p
-from autoloop.backends.xla import callbacks
-from autoloop.transforms import derived, lowering, normal_form, sharding
+from autoloop.transforms import collectives, derived, lowering, normal_form, sharding
 from autoloop.transforms.derived import Mask, merge, negate
 from autoloop.transforms.forms import Form, Jvp, Plain, Tangent
 from autoloop.transforms.sharding import Axes
@@ -41,9 +40,30 @@ def call_program(program: ClosedJaxpr, *args: Any, backend: Backend | None = Non
     backend = backend or backends.default()
     with precision(program):
         avals = list(map(jax.typeof, args))
+        manual = frozenset(jax.sharding.get_abstract_mesh().manual_axes)
+        if collectives.has_collectives(program, manual) and sharding.are_checked(manual):
+            return _call_with_collectives(program, args, avals, Site(backend, manual))
         if sharding.varying([*avals, *program.out_avals]):
             return _call_varying(program, args, avals, backend)
     return _bind(program, Plain(), Site(backend), args)
+
+
+def call_traced(program: ClosedJaxpr) -> list[Any]:
+    """Call a program that has no parameters. What it closed over becomes its arguments."""
+    return call_program(passes.simplify(derived.closure_free(program.jaxpr)), *program.consts)
+
+
+def _call_with_collectives(program: ClosedJaxpr, args: Sequence[Any], avals: Sequence[Any], site: Site) -> list[Any]:
+    """Every device runs all of it, and a result that they share is then given that type."""
+    values = _bind(program, Plain(), site, [sharding.vary(arg, site.axes) for arg in args])
+    varies = {
+        axis: collectives.varies(program, axis, tuple(axis in sharding.varying([aval]) for aval in avals))
+        for axis in site.axes
+    }
+    return [
+        collectives.as_alike(value, frozenset(axis for axis in site.axes if not varies[axis][k]))
+        for k, value in enumerate(values)
+    ]
 
 
 def _call_varying(program: ClosedJaxpr, args: Sequence[Any], avals: Sequence[Any], backend: Backend) -> list[jax.Array]:
@@ -215,7 +235,7 @@ _ROWS = object()
 
 normal_form.callees[program_p] = lambda program, form, site: form.expand(program)
 mlir.register_lowering(program_p, _lower, cacheable=False)
-mlir.register_lowering(host_p, callbacks.lower, cacheable=False)
+mlir.register_lowering(host_p, lowering.lower_host_call, cacheable=False)
 ad.primitive_jvps[program_p] = _jvp
 ad.primitive_transposes[program_p] = _transpose
 batching.fancy_primitive_batchers[program_p] = _batch

@@ -15,6 +15,11 @@ def varying(avals: Iterable[Any]) -> Axes:
     return frozenset().union(*(aval.manual_axis_type.varying for aval in avals))
 
 
+def are_checked(axes: Axes) -> bool:
+    """Whether types say which values vary, as they do unless `check_vma` is off."""
+    return bool(varying([jax.typeof(lax.axis_index(tuple(sorted(axes))))]))
+
+
 def vary(array: Any, axes: Axes) -> Any:
     """Done outside our primitives, so that JAX transposes it into the sum over devices."""
     missing = axes - varying([jax.typeof(array)])

@@ -93,6 +93,12 @@ def _float_to_integer(value: Raw, dtype: np.dtype) -> Raw:
     return lax.convert_element_type(whole, dtype)
 
 
+def for_jax(value: Raw) -> Raw:
+    """In 32 bits if JAX is set to them, also where our own numbers have 64."""
+    dtype = current().callers.canonical(value.dtype)
+    return value if dtype == value.dtype or is_known(value) else lax.convert_element_type(value, dtype)
+
+
 def weakly_typed(value: Raw) -> Raw:
     if letter(value.dtype) == "b":
         return value

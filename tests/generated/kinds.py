@@ -16,7 +16,7 @@ from autoloop.jit.running import Runner
 from autoloop.tracing.context import Trace
 from tests.backends.native import running
 from tests.backends.native.guards import guarded
-from tests.generated import containers, histories, scalars, sizes, structures
+from tests.generated import containers, histories, lookups, scalars, sizes, structures
 from tests.generated.judging import Verdict, judge
 from tests.generated.programs import write
 from tests.oracle import for_any_size
@@ -27,7 +27,7 @@ GRAMMARS = {
     "sizes": sizes.GRAMMAR,
     "histories": histories.GRAMMAR,
 }
-OF_NATIVE_CODE = {"containers": containers.GRAMMAR}  # XLA takes a container item by item, which is slow.
+OF_NATIVE_CODE = {"containers": containers.GRAMMAR, "lookups": lookups.GRAMMAR}  # XLA lacks these, or is slow.
 KINDS = ("python", *GRAMMARS, *OF_NATIVE_CODE, "arrays", "nests")
 ROUTES = ("native", "open", "ffi", "xla")
 

@@ -25,7 +25,7 @@ FAULTS = {
     ),
     "promoted numbers always agree": ("library/numbers/by_type.py", " or not all(agreeing):", ":"),
     "a check counts on every path": (
-        "tracing/failures.py", "for condition in trace.conditions:", "for condition in ():",
+        "tracing/failures.py", "for condition in current().conditions:", "for condition in ():",
     ),
     "`and` forgets the type of a bool": (
         "library/python/statements.py", "if isinstance(result, Mixed) else", "if False else",

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from autoloop import convert
 from tests.generated import planted, workers
 from tests.generated.judging import judge
-from tests.generated.kinds import GRAMMARS, ROUTES, verdict_on
+from tests.generated.kinds import GRAMMARS, OF_NATIVE_CODE, ROUTES, verdict_on
 from tests.generated.programs import write
 
 QUICK = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -19,9 +19,10 @@ def test_a_compiled_program_agrees_or_is_refused(route, number):
     assert not verdict.is_fault, verdict.detail
 
 
+@pytest.mark.parametrize("kind", OF_NATIVE_CODE)
 @pytest.mark.parametrize("number", range(12))
-def test_a_program_on_large_containers_agrees_or_is_refused(number):
-    verdict = verdict_on("containers", "native", number)
+def test_a_program_for_native_code_agrees_or_is_refused(kind, number):
+    verdict = verdict_on(kind, "native", number)
     assert not verdict.is_fault, verdict.detail
 
 

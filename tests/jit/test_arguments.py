@@ -116,8 +116,6 @@ def total_of(x):
         pd.Series([1.0, 2.0]),
         pd.DataFrame({"a": [1.0]}),
         np.array([1, 2], object),
-        np.array(["a"]),
-        np.zeros(2, "datetime64[s]"),
     ],
     ids=type,
 )

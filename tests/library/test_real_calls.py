@@ -9,7 +9,7 @@ import scipy.linalg
 import scipy.special
 
 from autoloop import AutoloopError, autojit
-from tests.oracle import assert_refused, assert_same, assert_staged, define, observe
+from tests.oracle import assert_same, assert_staged, define, observe
 
 RANDOM = np.random.default_rng(0)
 SQUARE = RANDOM.normal(size=(4, 4))
@@ -108,9 +108,9 @@ def rank_or_nothing(a):
         return 0
 
 
-def test_a_rare_error_under_a_handler_refuses_only_the_call_that_meets_it(either_backend):
+def test_a_handler_catches_a_rare_error(either_backend):
     assert_same(rank_or_nothing, POSITIVE)
-    assert_refused(rank_or_nothing, WITH_NAN, match="would catch a LinAlgError")
+    assert_same(rank_or_nothing, WITH_NAN)
 
 
 def solves_after_a_bad_index(a, pivots, at):

@@ -371,7 +371,7 @@ def sort_with_nan(x):
     return sorted(x)
 
 
-@refused("`except`")
+@same
 def handler_for_a_run_time_error(x):
     with contextlib.suppress(IndexError):
         return x[int(x[0]) * 9]

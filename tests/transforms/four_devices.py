@@ -8,6 +8,7 @@ from jax import lax
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
+from autoloop import autojit
 from autoloop.transforms import host_call, raise_if
 from tests.transforms.programs import as_program
 
@@ -74,6 +75,29 @@ for function in logged, jax.shard_map(logged, mesh=auto, in_specs=P("rows"), out
     jax.block_until_ready(jax.jit(function)(sharded))
     jax.effects_barrier()
     assert sorted(log) == X[X > 2].tolist()
+
+
+def check_collectives():
+    def relax(x, w):
+        for k in range(3):
+            left = jax.lax.ppermute(x, "d", [(n, (n + 1) % 4) for n in range(4)])
+            x = w * x * left / jax.lax.psum((x * x).sum(), "d") + jax.lax.axis_index("d") * k
+        return x, jax.lax.pmean(x.sum(), "d")
+
+    def sharded(fn):
+        mesh = jax.sharding.Mesh(jax.devices(), "d")
+        return jax.shard_map(fn, mesh=mesh, in_specs=(jax.P("d"), jax.P()), out_specs=(jax.P("d"), jax.P()))
+
+    def loss(fn):
+        return lambda x, w: sum((each**2).sum() for each in sharded(fn)(x, w))
+
+    args = jnp.linspace(1.0, 2.0, 8), jnp.array(1.5)
+    for transform in (sharded, lambda fn: jax.grad(loss(fn), (0, 1))):
+        for got, want in zip(*(jax.jit(transform(fn))(*args) for fn in (autojit(relax), relax))):
+            np.testing.assert_allclose(got, want, rtol=1e-4)
+
+
+check_collectives()
 
 # The last thing that the process does is to fail, and it must still exit quietly.
 with pytest.raises(jax.errors.JaxRuntimeError, match="is negative"):

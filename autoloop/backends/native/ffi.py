@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -26,6 +27,7 @@ from autoloop.passes import Note, disabled, skipped
 from autoloop.passes.cost import cost
 from autoloop.passes.pipeline import precision
 
+RESCUE = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_void_p)
 KNOWN_VERSIONS = {(0, minor) for minor in range(3, 7)}
 
 # By the name of their target. XLA cannot unregister one, nor tell when its last executable is gone, so they stay.
@@ -33,7 +35,7 @@ _nests: dict[str, "_Nest"] = {}
 
 
 @functools.cache
-def _is_available() -> bool:
+def is_available() -> bool:
     header = Path(jax.ffi.include_dir(), "xla", "ffi", "api", "c_api.h")
     text = header.read_text(encoding="utf-8") if header.exists() else ""
     version = tuple(map(int, re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", text)))
@@ -53,7 +55,7 @@ def form_nests(block: Block, notes: list[Note] | None, depth: int = 0) -> None:
     out, mapping = Builder(), dict[Value, Value]()
     for op in block.ops:
         substitute(Block([], [op], []), mapping)
-        if op.name in LOOPS and op.outputs and _suits(op) and _is_available():
+        if op.name in LOOPS and op.outputs and _suits(op) and is_available():
             mapping.update(zip(op.outputs, _call(op, depth, out, notes)))
             continue
         for inner in op.blocks:
@@ -118,6 +120,22 @@ def _call(loop: Op, depth: int, out: Builder, notes: list[Note] | None) -> Seque
     return [results[order.index(k)] for k in range(len(loop.outputs))]
 
 
+def handler_text(rescue: Any, count: int) -> str:
+    """For a module with a `kernel` that takes at most `count` buffers."""
+    return f"""
+        declare ptr @autoloop.handle(ptr, ptr, ptr, i64)
+        define ptr @handler(ptr %frame) {{
+          %rescue = inttoptr i64 {ctypes.cast(rescue, ctypes.c_void_p).value} to ptr
+          %error = call ptr @autoloop.handle(ptr %frame, ptr @kernel, ptr %rescue, i64 {count})
+          ret ptr %error
+        }}"""
+
+
+def register(name: str, code: machine.Code) -> None:
+    handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(code.address("handler"))
+    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
+
+
 class _Nest:
     """The results at `codes` look like failure codes. If they are not, an exit only costs time."""
 
@@ -137,18 +155,10 @@ class _Nest:
 
     def registered(self) -> "_Nest":
         kernel = self.kernel
-        self._rescue = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(self._run_carefully)
+        self._rescue = RESCUE(self._run_carefully)
         count = len(self.block.params) + len(kernel.constants) + len(self.block.results) + 1
-        rescue = ctypes.cast(self._rescue, ctypes.c_void_p).value
-        self._code = kernel.compiled(f"""
-            declare ptr @autoloop.handle(ptr, ptr, ptr, i64)
-            define ptr @handler(ptr %frame) {{
-              %rescue = inttoptr i64 {rescue} to ptr
-              %error = call ptr @autoloop.handle(ptr %frame, ptr @kernel, ptr %rescue, i64 {count})
-              ret ptr %error
-            }}""")
-        handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(self._code.address("handler"))
-        jax.ffi.register_ffi_target(self.name, jax.ffi.pycapsule(handler), platform="cpu")
+        self._code = kernel.compiled(handler_text(self._rescue, count))
+        register(self.name, self._code)
         return self
 
     @functools.cached_property

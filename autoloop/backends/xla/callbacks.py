@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -109,6 +110,26 @@ def _latest_token() -> Any:
                 return result
     [(_, token)] = mlir.TokenSet.create(list(effects(True))).items()
     return token
+
+
+def follows_calls() -> bool:
+    """Whether a call that is ordered has been lowered before this point, or before a loop or branch around it."""
+    block = mlir.ir.InsertionPoint.current.block
+    while not any(value.type == mlir.token_type() for each in block for value in each.results):
+        if (owner := block.owner.operation).name == "func.func":
+            return False
+        block = owner.block
+    return True
+
+
+def explained(fn: Callable[..., Any], when: Any, *values: Any) -> str:
+    """The error of the first row that has one, as text."""
+    _forgive_at_exit()
+    try:
+        deliver(fn, True, when, *values)
+    except Exception as error:
+        return "".join(traceback.format_exception(error))
+    raise AssertionError("no row has failed")
 
 
 def lower(ctx: Any, *args: Any, **params: Any) -> Any:

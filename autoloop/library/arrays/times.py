@@ -11,7 +11,7 @@ import numpy as np
 
 from autoloop.library.arrays import ufuncs
 from autoloop.library.numbers.python_numbers import python_operator
-from autoloop.library.table import call, implements, lacking, xp
+from autoloop.library.table import call, lacking, xp
 from autoloop.staging.containers import encoded
 from autoloop.staging.containers.encoded import Encoded
 from autoloop.staging.control.truth import truth
@@ -155,11 +155,7 @@ def instant(time: Any) -> Any:
     return ticks * np.uint64(int(_size_of(dtype) * 10**18) % 2**64).astype(np.int64)
 
 
-def _constructor(cls: type, value: Any, unit: Any = "generic") -> Any:
+def constructor(cls: type, value: Any, unit: Any = "generic") -> Any:
     if not (encoded.is_time(value) or (is_number(value) and dtype_of(value).kind in "iu")):
         return cls(value.constant(f"by `np.{cls.__name__}`"), unit)
     return astype(value, np.asarray(cls(np.zeros((), value.dtype)[()] if encoded.is_time(value) else 0, unit)).dtype)
-
-
-for _cls in (np.datetime64, np.timedelta64):
-    implements(_cls)(functools.partial(_constructor, _cls))

@@ -11,6 +11,7 @@ from jax import lax
 
 from autoloop.library.numbers import wide_ops
 from autoloop.tracing import failures
+from autoloop.tracing.signals import need_wide_numbers
 from autoloop.values import integers, operands
 from autoloop.values import raw as raws
 from autoloop.values.forms import Form, Symbol
@@ -35,6 +36,8 @@ def apply(name: str, a: Any, b: Any, dtype: np.dtype, kind: Kind) -> Any:
     """NumPy's integers wrap around. Python's grow, on the lines where a run has shown that they must."""
     if kind is Kind.PYTHON and (wide_ops.is_wide(a) or wide_ops.is_wide(b)):
         return wide_ops.apply(name, a, b, _form)
+    if kind is Kind.PYTHON and any(type(n) is int and abs(n) >= 2**31 for n in (a, b)):
+        need_wide_numbers()
     x, y = operands.number_as(a, dtype), operands.number_as(b, dtype)
     form = _form(name, integers.form(a), integers.form(b))
     least, most = limits_of(dtype)
@@ -42,6 +45,8 @@ def apply(name: str, a: Any, b: Any, dtype: np.dtype, kind: Kind) -> Any:
     if form is not None and fits and not form.terms:
         return constant(form.const, dtype, kind)
     may_overflow = not fits and kind is Kind.PYTHON and name in _OVERFLOWED
+    if may_overflow and name in ("mul", "lshift"):
+        need_wide_numbers()
     if may_overflow and wide_ops.has_overflowed_here():
         return wide_ops.apply(name, a, b, _form)
     value = _compute(name, x, y, integers.lower(a), integers.lower(b))

@@ -15,6 +15,7 @@ from autoloop.library.numbers import integer_ops, special, wide_ops
 from autoloop.library.numbers.elementwise import KERNELS, hypot, modf, power
 from autoloop.library.table import call, enter, implements
 from autoloop.tracing import failures
+from autoloop.tracing.signals import need_wide_numbers
 from autoloop.values import integers, operands, wide
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
@@ -38,6 +39,7 @@ def number(value: Any) -> Any:
 
 
 def real(value: Any) -> Raw:
+    need_wide_numbers()
     return operands.number_as(number(value), float)
 
 

@@ -17,7 +17,7 @@ from autoloop.staging.control.truth import truth
 from autoloop.staging.templates.merging import choose
 from autoloop.tracing import failures
 from autoloop.tracing.origins import only_inputs
-from autoloop.tracing.signals import need_constant, refuse
+from autoloop.tracing.signals import need_constant, need_wide_numbers, refuse
 from autoloop.values import integers, operands
 from autoloop.values import raw as raws
 from autoloop.values.checks import raise_when
@@ -60,6 +60,8 @@ def binary(name: str, a: Any, b: Any) -> Any:
     types = python_type_of(a), python_type_of(b)
     kind = type(python_operator(name)(types[0](1), types[1](1)))
     whole = {*types} <= {bool, int}
+    if not whole or name in ("truediv", "pow"):
+        need_wide_numbers()
     if name in integer_ops.COMPARISONS:
         return _compare(name, a, b, whole, complex in types)
     if name in ("truediv", "floordiv", "mod"):

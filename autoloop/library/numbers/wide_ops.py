@@ -6,13 +6,14 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jax import lax
 
 from autoloop.tracing import failures, guesses, places
 from autoloop.tracing.context import current
+from autoloop.tracing.places import Place
 from autoloop.values import integers, wide
 from autoloop.values import raw as raws
 from autoloop.values.forms import Form
@@ -24,6 +25,10 @@ _ZERO, _ONE, _HALF, _LOW_HALF = map(LIMB.type, (0, 1, 32, 2**32 - 1))
 _BITWISE = {"and": lax.bitwise_and, "or": lax.bitwise_or, "xor": lax.bitwise_xor}
 
 
+class WideLine(NamedTuple):
+    stack: tuple[Place, ...]
+
+
 def is_wide(number: Any) -> bool:
     return isinstance(number, Wide) or (
         type(number) is int and wide.is_too_wide(number, number) and wide.are_possible()
@@ -31,14 +36,14 @@ def is_wide(number: Any) -> bool:
 
 
 def has_overflowed_here() -> bool:
-    return guesses.is_disproved(("wide", places.stack()))
+    return guesses.is_disproved(WideLine(places.stack()))
 
 
 def on_overflow(overflowed: Raw) -> bool:
     """Have a run in which it happens start over with wide integers on this line. False if it cannot."""
     if not (wide.are_possible() and guesses.can_start_over() and current().checks):
         return False
-    guesses.start_over_when(overflowed, ("wide", places.stack()))
+    guesses.start_over_when(overflowed, WideLine(places.stack()))
     return True
 
 

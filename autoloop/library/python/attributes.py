@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from autoloop.library import known
+from autoloop.library import border, known
 from autoloop.library.arrays import array_methods, records, sparse
 from autoloop.library.python import new_tables, packed, strings, text
 from autoloop.library.python.comparisons import is_not
@@ -108,6 +108,8 @@ def get_attr(value: Any, name: str) -> Any:
         return _of_member(value, name)
     if _has_own_attributes(value, name) or (isinstance(value, logging.Logger) and not hasattr(cls, name)):
         return outside.attribute(value, name)
+    if objects.is_librarys_pytree(cls) and isinstance(getattr(cls, name, None), property):
+        return border.call(getattr, (value, name), {})
     found = getattr(value, name)
     if objects.is_mutable(value):
         return branches.bound(found, AttributeError, f"'{cls.__name__}' object has no attribute '{name}'")

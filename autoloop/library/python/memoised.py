@@ -85,7 +85,7 @@ def call_memoised(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
         return trace.cached(key, function, lambda: call(inner, *args, **kwargs))
     # The cache belongs to the caller, so what it holds is an input, which every call asks it for.
     trace.outside.unconverted.watch(inner)
-    is_x64 = trace.outside.callers_x64
+    is_x64 = trace.callers.x64
 
     def get(walk: Any) -> Any:
         with jax.core.eval_context(), jax.enable_x64(is_x64):

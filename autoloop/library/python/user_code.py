@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from autoloop.errors import AutoloopError
-from autoloop.library import known
+from autoloop.library import border, hidden_code, known
 from autoloop.library.python import recursive_calls
 from autoloop.library.python.attributes import class_attribute
 from autoloop.library.python.rewritten import started
@@ -24,7 +24,7 @@ from autoloop.source import generator_origin, is_user_code
 from autoloop.staging.containers.ragged import Row
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Lazy
-from autoloop.staging.state import objects
+from autoloop.staging.state import objects, pytrees
 from autoloop.staging.templates.choice import Choice
 from autoloop.tracing import limits, places
 from autoloop.tracing.context import current
@@ -98,6 +98,9 @@ def has_handler(code: types.CodeType) -> bool:
 
 def instantiate(cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     trace = current()
+    if hidden_code.is_linen(cls) or pytrees.is_changed_by_its_library(cls):
+        trace.outside.unconverted.watch(inspect.unwrap(cls.__init__), cls)  # type: ignore[misc]
+        return border.call(cls, args, kwargs)
     if not (objects.keeps_state_in_attributes(cls) or issubclass(cls, tuple)):
         return known.adopted(cls(*args, **kwargs))
     trace.outside.watch_members(cls)
@@ -174,6 +177,8 @@ def arithmetic(name: str, *operands: Any) -> Any:
                 return outcome
         elif method is not None and not is_number(first):
             break
+    if any(objects.is_librarys_pytree(type(each)) for each in operands):
+        return border.call(getattr(operator, f"__{name}__"), operands, {})
     return getattr(operator, f"__{name}__")(*operands)
 
 

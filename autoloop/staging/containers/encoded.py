@@ -71,9 +71,8 @@ class Encoded(Subscriptable):
     @staticmethod
     def from_parts(parts: Sequence[Any]) -> Any:
         dtype, axes, *columns = parts
-        for k, column in enumerate(columns):
-            if isinstance(column, Choice):
-                return Traced.rules.for_each(column, lambda each, k=k: Encoded.from_parts(replaced(parts, k + 2, each)))
+        if (k := next((k for k, each in enumerate(parts) if isinstance(each, Choice)), None)) is not None:
+            return Traced.rules.for_each(parts[k], lambda each: Encoded.from_parts(replaced(parts, k, each)))
         return made(dtype, len(axes), columns)
 
     def parts(self) -> tuple[Any, ...]:

@@ -9,6 +9,9 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 
+from autoloop.ir import walk
+from autoloop.ir.reader import from_jaxpr
+from autoloop.passes.cost import multiplications
 from autoloop.staging.control import blocks
 from autoloop.staging.control.blocks import Outcome
 from autoloop.staging.control.carry import Carry
@@ -28,7 +31,8 @@ from autoloop.staging.templates.variants import Number, Template, Tensor, Words,
 from autoloop.tracing import failures
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import NONE, Loop, Origins
-from autoloop.tracing.signals import NeedsConstant
+from autoloop.tracing.signals import Halt, NeedsConstant
+from autoloop.transforms.primitive import call_traced
 from autoloop.values import buffers, integers
 from autoloop.values.array import dispute
 from autoloop.values.forms import Symbol
@@ -40,6 +44,7 @@ from autoloop.values.traced import Kind, origins_of
 
 _MOST_PASSES = 40
 _MOST_SHAPES = 3
+_MANY_ITEMS, _MOST_LAYERS, _PRODUCTS_PER_ITEM = 1 << 21, 256, 100
 _MANY_VARIANTS = 12
 """So many that, if a pass still doubles them, they will never settle: text that the loop makes longer."""
 
@@ -91,13 +96,14 @@ class _StagedLoop:
         seal_count, self.failure_count, note_count = len(trace.seals), len(trace.failures), len(trace.notes)
         for turn in range(_MOST_PASSES):
             del trace.failures[self.failure_count :], trace.notes[note_count:]
-            code = failures.code().value
+            code, trace.stacked[self.loop] = failures.code().value, 0
             self._enter()
             self.settled = False
             avals = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in (integers.raw(0), *self.initial)]
             # JAX caches traces by function, and bound methods compare equal, so each pass needs a function of its own.
             self.body = jax.make_jaxpr(lambda *leaves: self._trace_step(*leaves))(*avals)
             seals.forget_since(seal_count, self.journal.outlives)
+            self._check_stacking()
             if self.settled:
                 self.carry.remember(self.key, self.journal)
                 return []
@@ -106,6 +112,17 @@ class _StagedLoop:
                 del trace.failures[self.failure_count :], trace.notes[note_count:]
                 return pairs
         self._give_up()
+
+    def _check_stacking(self) -> None:
+        """Stacking copies every array at every call, which only much work on each makes up for."""
+        items = current().stacked[self.loop]
+        is_short = isinstance(self.trips, int) and self.trips <= _MOST_LAYERS and not self.stops
+        if items <= _MANY_ITEMS or not is_short:
+            return
+        products = (multiplications(op) for op in walk(from_jaxpr(self.body).ops) if op.name == "dot")
+        if sum(products) * (self.most or 0) < _PRODUCTS_PER_ITEM * items:
+            cause = "It picks from a list of large arrays, which a compiled loop would have to copy."
+            raise NeedsConstant(self.inside, cause, "Stack the arrays beforehand.", self.loop.place)
 
     def _give_up(self) -> NoReturn:
         name = f"`{self.unsettled}`" if self.unsettled else "A value"
@@ -224,13 +241,21 @@ class _StagedLoop:
         traced = TracedLoop(self.body, self.initial, self.strides, self.trips, self.go, self.stops, raised)
         scope = f"loop{trace.tick()}"
         with jax.named_scope(scope):
-            leaves = traced.emit(unroll)
+            if trace.is_inline:  # No program is made around it.
+                leaves = call_traced(jax.make_jaxpr(lambda: traced.emit(unroll))())
+            else:
+                leaves = traced.emit(unroll)
         self._finish(leaves)
         names = self.journal.names()
         carried = {entry.name(names) for entry in self.carry.entries}
         carried |= {names.get(id(slot), "") for slot in self.carry.slots}
         verdict = "compiled loop" if traced.scan_length is None else "scan"
         trace.note(verdict, "", tuple(sorted(carried - {""})), scope)
+        if not self.outcome.live and self._surely_runs():
+            raise Halt
+
+    def _surely_runs(self) -> bool:
+        return self.go is True and (self.trips is None or integers.lower(self.trips) > 0)
 
     def _finish(self, leaves: list[Any]) -> None:
         if not self.stops:
@@ -241,7 +266,7 @@ class _StagedLoop:
                     leaves[position] = int(start[1]) + self.trips * stride
         current().disputed.update({s: p for s, p in self.outcome.disputed.items() if s.born < self.journal.start})
         _, values = self._install(leaves, self.control)
-        if self.go is True and (self.trips is None or integers.lower(self.trips) > 0):
+        if self._surely_runs():
             self._drop_initial_variants(values)
 
     def _drop_initial_variants(self, values: list[Any]) -> None:

@@ -21,9 +21,12 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
+import jax
 import numpy as np
+from jax.tree_util import PyTreeDef
 
 from autoloop.source import JAX_PACKAGES, is_user_code
+from autoloop.staging.state import pytrees
 from autoloop.values.traced import Traced
 
 T = TypeVar("T")
@@ -136,7 +139,7 @@ def _cached(function: Callable[[type], T]) -> Callable[[type], T]:
 @_cached
 def keeps_state_in_attributes(cls: type) -> bool:
     """Whether the attributes of an instance are all there is to it."""
-    if issubclass(cls, (BaseException, StandIn)):
+    if issubclass(cls, (BaseException, StandIn)) or pytrees.is_changed_by_its_library(cls):
         return True
     if cls is object or issubclass(cls, (type, enum.Enum)):
         return False
@@ -147,6 +150,15 @@ def keeps_state_in_attributes(cls: type) -> bool:
         or base.__module__ == "collections.abc"
         for base in bases
     )
+
+
+@_cached
+def is_librarys_pytree(cls: type) -> bool:
+    """Whether it is taken apart and rebuilt by JAX's rules alone."""
+    if cls in DICTS or issubclass(cls, (tuple, list, type(None))) or not jax.tree_util.is_tree_node(cls):
+        return False
+    is_librarys = any(package_of_class(base) in JAX_PACKAGES for base in cls.__mro__)
+    return pytrees.is_changed_by_its_library(cls) or (is_librarys and not keeps_state_in_attributes(cls))
 
 
 @_cached
@@ -177,7 +189,7 @@ def contents(target: Any) -> dict[Any, Any]:
             return {None: target.cell_contents}
         except ValueError:
             return {}
-    held = dict(getattr(target, "__dict__", ()))
+    held = dict(vars(target)) if type(target).__dictoffset__ else {}
     for name, member in _slots(type(target)).items():
         with contextlib.suppress(AttributeError):
             held[name] = member.__get__(target)
@@ -226,7 +238,7 @@ def _refill_instance(target: Any, held: dict[str, Any]) -> None:
         member.__set__(target, held.get(name))
         if held.pop(name, UNBOUND) is UNBOUND:
             member.__delete__(target)
-    if hasattr(target, "__dict__"):
+    if type(target).__dictoffset__:
         vars(target).clear()
         vars(target).update(held)
 
@@ -278,11 +290,15 @@ class Shape(NamedTuple):
 
     @property
     def is_mutable(self) -> bool:
+        if isinstance(self.extra, PyTreeDef):
+            return False
         return not (issubclass(self.cls, tuple) or self.cls in _BUILDERS or hasattr(self.cls, "from_parts"))
 
     def build(self, fields: list[Any]) -> Any:
         if self.is_mutable:
             return self.fill(self.empty(), fields)
+        if isinstance(self.extra, PyTreeDef):
+            return self.extra.unflatten(fields)
         if issubclass(self.cls, tuple):
             return tuple.__new__(self.cls, fields)
         if self.cls in _BUILDERS:
@@ -302,6 +318,9 @@ def split(value: Any) -> tuple[Shape, list[Any]] | None:
         return Shape(cls, (_VIEWS[cls],)), [each for each in gc.get_referents(value) if isinstance(each, dict)]
     if cls in SEQUENCES:
         return Shape(cls, (), getattr(value, "maxlen", None)), list(value)
+    if is_librarys_pytree(cls):
+        children, structure = pytrees.one_level(value)
+        return Shape(cls, (), structure), children
     if is_mutable(value):
         held = contents(value)
         factory = value.default_factory if cls is collections.defaultdict else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +17,7 @@ from autoloop.staging.templates.packing import Packer
 from autoloop.staging.templates.unpacking import Unpacker
 from autoloop.staging.templates.variants import Template
 from autoloop.tracing.context import current
-from autoloop.tracing.origins import Origins
+from autoloop.tracing.origins import DATA, Origins, loops_in
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, common_layout
 from autoloop.values.buffers import Home, Storage
@@ -66,6 +67,9 @@ def choose(selector: Int, options: Sequence[Any]) -> Any:
         return options[selector]
     if all(option is options[0] for option in options):
         return options[0]
+    if not selector.origins & DATA:
+        size = sum(math.prod(each.bounds) for each in options if isinstance(each, Array))
+        current().stacked.update(dict.fromkeys(loops_in(selector.origins), size))
     if all(map(objects.is_mutable, options)):
         return Choice(selector, tuple(options))
     if all(_is_like(option, options[0]) for option in options):

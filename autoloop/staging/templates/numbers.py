@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from autoloop.staging.templates.variants import Number
+from autoloop.tracing.context import current
 from autoloop.values import mixed
 from autoloop.values import raw as raws
 from autoloop.values.scalar import PYTHON_TYPES, limits_of
@@ -92,11 +93,12 @@ def _promoted(a: Number, b: Number) -> np.dtype:
     is_jax = max(a.kind, b.kind) > Kind.NUMPY
     promote = jax.dtypes.result_type if Kind.JAX in (a.kind, b.kind) else np.result_type
     dtype = raws.canonical(np.dtype(promote(*strong, *weak)))
+    dtype = current().callers.canonical(dtype) if is_jax else dtype
     if raws.letter(dtype) in "iu" and dtype.itemsize < 8:
         least, most = limits_of(dtype)
         for number in (n for n in (a, b) if n.weak and (n.lo < least or n.hi > most)):
             # A sentinel such as -1 beside uint8 must keep its value. Beside 32 bits, an unknown int most likely fits.
             is_small = max(-number.lo, number.hi) < _UNBOUNDED
             if is_small or (not is_jax and (number.lo == number.hi or dtype.itemsize < 4)):
-                return raws.index_dtype()
+                return current().callers.canonical(raws.index_dtype()) if is_jax else raws.index_dtype()
     return dtype

@@ -8,7 +8,7 @@ import pytest
 
 from autoloop import autojit, explain
 from autoloop.library.python import folds
-from tests.oracle import assert_refused, assert_same, assert_staged
+from tests.oracle import assert_same, assert_staged
 
 STAMPS = np.array([1700000000123456789, 1700000000123456799, 1700000000123456790])
 
@@ -104,9 +104,9 @@ def mean_or_default(x):
         return -1.0
 
 
-def test_a_handler_refuses_only_the_call_that_needs_it():
+def test_a_handler_catches_what_one_type_raises():
     assert_same(mean_or_default, np.array([6.0, 9.0]))
-    assert_refused(mean_or_default, np.zeros(2), match="would catch a ZeroDivisionError")
+    assert_same(mean_or_default, np.zeros(2))
 
 
 @pytest.mark.parametrize("function", [mean_of_large, clipped_energy])

@@ -45,7 +45,8 @@ done:
   ret ptr %slot
 }
 
-; If the kernel takes an exit, `rescue` is given the same table. It answers 1 once the results are in place.
+; If the kernel takes an exit, `rescue` is given the same table. It answers 1 once the results are in place, and
+; else 0 or the address of a message.
 define ptr @autoloop.handle(ptr %frame, ptr %kernel, ptr %rescue, i64 %count) {
   %context = alloca %Context
   %environment = alloca [64 x i64], align 16
@@ -80,12 +81,12 @@ run:
   %fine = icmp eq i32 %status, 0
   br i1 %fine, label %end, label %again
 again:
-  %reply = call i32 %rescue(ptr %table)
+  %reply = call i64 %rescue(ptr %table)
   br label %end
 end:
-  %outcome = phi i32 [1, %run], [%reply, %again]
+  %outcome = phi i64 [1, %run], [%reply, %again]
   call i32 @fesetenv(ptr %environment)
-  %finished = icmp eq i32 %outcome, 1
+  %finished = icmp eq i64 %outcome, 1
   br i1 %finished, label %done, label %fail
 done:
   ret ptr null
@@ -94,7 +95,11 @@ fail:
   %api = load ptr, ptr %api.at
   %make.at = getelementptr %Api, ptr %api, i32 0, i32 4
   %make = load ptr, ptr %make.at
-  store %Error { i64 28, ptr null, ptr @message, i32 10 }, ptr %error
+  %given = inttoptr i64 %outcome to ptr
+  %has_none = icmp eq i64 %outcome, 0
+  %text = select i1 %has_none, ptr @message, ptr %given
+  %filled = insertvalue %Error { i64 28, ptr null, ptr null, i32 10 }, ptr %text, 2
+  store %Error %filled, ptr %error
   %made = call ptr %make(ptr %error)
   ret ptr %made
 }
