@@ -11,6 +11,7 @@ import jax
 
 from autoloop.jit.copies import Copy, is_argument
 from autoloop.jit.outside import Outside
+from autoloop.staging.containers import stand_ins
 from autoloop.staging.state import hidden_state, objects, pytrees
 from autoloop.staging.state.objects import Namespace
 from autoloop.staging.templates.export import Exporter, Plan, Run
@@ -110,6 +111,8 @@ class Results(Exporter):
         elif isinstance(value, hidden_state.Opaque):
             position = self.outside.copier.copies[id(value)].position
             return lambda run: run.originals[position]
+        elif id(value) in current().sites:
+            stand_ins.require(value, "in a result")
         elif hidden_state.has_hidden_state(value) or _is_made_in_trace(value):
             what = "function" if callable(value) else "generator or other stateful object"
             refuse(

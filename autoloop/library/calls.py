@@ -44,6 +44,8 @@ RULES.update({function: Rule(rule, always=True, takes_choices=True) for function
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     cls = type(function)
+    if cls is types.MethodType and isinstance(function.__self__, Choice) and _package(function) == "autoloop":
+        return branches.for_each(function.__self__, lambda each: function.__func__(each, *args, **kwargs))
     if cls is types.MethodType and not hidden_state.has_hidden_state(function.__self__):
         return call(function.__func__, function.__self__, *args, **kwargs)
     if cls is functools.partial:

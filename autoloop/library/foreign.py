@@ -70,7 +70,8 @@ def call_library(function: Any, package: str, args: Args, kwargs: Kwargs) -> Any
             return _call_numerical(function, args, kwargs)
     if package == "numpy":
         return _call_numerical(function, args, kwargs)
-    return _call_standard(function, package, args, kwargs)
+    with stand_ins.keying(args[0] if package == "collections" and args else None):  # A `Counter`'s method, say.
+        return _call_standard(function, package, args, kwargs)
 
 
 def _rule_of_family(function: Any, args: Args) -> Rule | None:

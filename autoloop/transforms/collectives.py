@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
@@ -12,7 +13,7 @@ from jax.extend.core import ClosedJaxpr, Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.sharding import ManualAxisType
 
-from autoloop.ir import dependents, walk
+from autoloop.ir import Op, dependents, walk
 from autoloop.ir.reader import from_jaxpr
 from autoloop.transforms import sharding
 from autoloop.transforms.sharding import Axes
@@ -25,16 +26,32 @@ _EXCHANGES = (lax.all_gather, lax.all_to_all, lax.axis_index, lax.ppermute, lax.
 retyped_p = Primitive("autoloop_retyped")
 """The same value, whose type varied along `axes` and now varies along `to`. No sum belongs in its transpose."""
 retyped_p.def_impl(lambda value, axes, to: value)
-retyped_p.def_abstract_eval(lambda aval, axes, to: aval.update(manual_axis_type=ManualAxisType(varying=to)))
 mlir.register_lowering(retyped_p, lambda ctx, value, axes, to: [value])
 ad.deflinear2(retyped_p, lambda cotangent, value, axes, to: [retyped(cotangent, axes)])
 batching.defvectorized(retyped_p)
+
+
+@retyped_p.def_abstract_eval
+def _retyped_type(aval: Any, axes: Axes, to: Axes) -> Any:
+    placed = aval.sharding.update(mesh=jax.sharding.get_abstract_mesh()) if to else aval.sharding
+    return aval.update(sharding=placed, manual_axis_type=ManualAxisType(varying=to))
 
 
 def retyped(value: Any, to: Axes = frozenset()) -> Any:
     if not isinstance(value, jax.Array) or (axes := sharding.varying([jax.typeof(value)])) == to:
         return value
     return retyped_p.bind(value, axes=axes, to=to)
+
+
+def as_traced(op: Op, arrays: Sequence[Any], perform: Callable[[Sequence[Any]], list[Any]]) -> list[Any]:
+    """A collective that is taken out of its program needs the types that its operands had there."""
+    equation = op.attrs.get("equation")
+    if equation is None or not sharding.varying(
+        var.aval for var in (*equation.invars, *equation.outvars) if isinstance(var.aval, jax.core.ShapedArray)
+    ):
+        return perform(arrays)
+    typed = [retyped(array, sharding.varying([var.aval])) for array, var in zip(arrays, equation.invars, strict=True)]
+    return list(map(retyped, perform(typed)))
 
 
 def is_exchange(function: Any) -> bool:

@@ -19,6 +19,7 @@ from autoloop.ir.builder import Builder, rewrite
 from autoloop.ir.reader import CALLS, Reader, called
 from autoloop.ir.slicing import where_rows
 from autoloop.ir.writer import located, perform
+from autoloop.transforms import collectives
 
 READS = frozenset({"read", "slice", "gather"})
 WRITES = frozenset({"write", "scatter", "scatter-add"})
@@ -90,7 +91,7 @@ def zeros(value: Value) -> jax.Array:
 
 def apply(op: Op, *arrays: Any) -> list[Any]:
     with located(op):
-        return list(perform(op, arrays, {}))
+        return collectives.as_traced(op, arrays, lambda typed: list(perform(op, typed, {})))
 
 
 def read(program: ClosedJaxpr) -> Block:

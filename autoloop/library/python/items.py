@@ -156,6 +156,8 @@ def _get_or_make(mapping: Any, key: Any) -> Any:
     value = branches.or_default(
         mapping.get(key, objects.UNBOUND), lambda: 0 if is_counter else call(mapping.default_factory)
     )
+    if isinstance(value, Choice) and any(type(each) is set for each in value.alternatives):
+        stand_ins.require(mapping, "to decide which set is in a dict")
     if not is_counter:
         key_order.put(mapping, key, value)
     return value

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from autoloop.staging.state.stores import Store, need_items
 from autoloop.staging.templates.rows import length_of
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA, Origins
+from autoloop.tracing.signals import need_constant
 from autoloop.values import integers
 from autoloop.values import raw as raws
 from autoloop.values.integers import Int
@@ -58,6 +59,9 @@ class Spelled(Subscriptable):
 
     def constant(self, use: str, fix: str = "") -> Any:
         need_items(use)
+
+    def __hash__(self) -> NoReturn:
+        need_constant(DATA, "as a dict key or set member", "Make the dict or set inside the function.")
 
     def load_as_array(self, dtype: Any) -> Padded:
         need_items("as an array")

@@ -266,3 +266,35 @@ def test_a_list_that_has_another_name_is_not_changed_in_the_dict():
         return len(shared)
 
     assert_refused(groups, MANY)
+
+
+def set_made_in_a_loop(keys):
+    links = defaultdict(set)
+    while len(links[5]) < 1 and keys[1] > 0:
+        links[5].add(3)
+    return links
+
+
+def method_of_either_set(keys):
+    links = defaultdict(set)
+    for key in keys.tolist():
+        links[len(keys) % 5].add(key)
+    return links
+
+
+def counter_updated_from_an_array(keys):
+    found = Counter()
+    found.update(keys[:5])
+    found.subtract(keys[3:])
+    return found
+
+
+def unchanged_bytearray(keys):
+    return bytearray(3), keys[0]
+
+
+@pytest.mark.parametrize(
+    "function", [set_made_in_a_loop, method_of_either_set, counter_updated_from_an_array, unchanged_bytearray]
+)
+def test_a_real_container_gives_way_to_a_stand_in(function):
+    assert_same(function, KEYS)
