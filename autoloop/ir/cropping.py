@@ -1,8 +1,8 @@
 """Arrays whose lengths are known only at run time, as native code holds them.
 
 A shape gives only a bound for each axis, and the items past the length do not exist. An elementwise operation is as
-long as its shortest operand, and what is merely repeated or counted along an axis is as long as the bound. Only direct
-calls have these operations, so they need no rules for derivatives, batches or XLA.
+long as its shortest operand, and what is merely repeated or counted along an axis is as long as the bound. Only native
+kernels have these operations, so they need no rules for derivatives, batches or XLA.
 """
 
 from collections.abc import Sequence
@@ -37,9 +37,9 @@ def patch(array: Any, update: Any, walks: Sequence[Walk]) -> Any:
     return PRIMITIVES["patch"].bind(array, update, *_numbers(walks), axes=axes, shape=array.shape)
 
 
-def extend(array: Any, length: Any, bound: int) -> Any:
+def extend(array: Any, length: Any, bound: int, most_bytes: int = MOST_GROWN_BYTES) -> Any:
     """`array` with this many rows, of which the new ones hold anything. It takes constant time on average."""
-    return PRIMITIVES["extend"].bind(array, length, shape=(bound, *array.shape[1:]))
+    return PRIMITIVES["extend"].bind(array, length, shape=(bound, *array.shape[1:]), most_bytes=most_bytes)
 
 
 def regroup(array: Any, lengths: Sequence[Any], shape: Sequence[int]) -> Any:

@@ -26,6 +26,7 @@ from autoloop.passes.reshapes import carry_reshaped
 from autoloop.passes.scatters import use_slices
 from autoloop.passes.selects import use_selects
 from autoloop.passes.share import share
+from autoloop.passes.smooth import smooth
 from autoloop.passes.stack_outputs import stack_outputs
 from autoloop.passes.swaps import pair_swaps
 from autoloop.passes.switches import skipped
@@ -82,6 +83,18 @@ def simplify(closed: ClosedJaxpr) -> ClosedJaxpr:
         run("stack_outputs")
         run.clean()
         hide_constant_divisors(block)
+        return to_jaxpr(block, closed.in_avals, closed.out_avals)
+
+
+def smoothed(closed: ClosedJaxpr) -> ClosedJaxpr | None:
+    """The same function with fewer corners at which its derivative is NaN, or None if it has none that we know."""
+    if is_distributed(closed):
+        return None
+    block = from_jaxpr(closed)
+    with precision(block):
+        if not smooth(block):
+            return None
+        remove_dead_code(block)
         return to_jaxpr(block, closed.in_avals, closed.out_avals)
 
 

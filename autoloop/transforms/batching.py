@@ -8,7 +8,7 @@ the masked rows, through a select that also stops their cotangents, so that they
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any
 
@@ -21,7 +21,7 @@ from autoloop.backends.host import is_host_call
 from autoloop.ir import Block, Op, Value, walk
 from autoloop.ir.slicing import scatter_targets, set_window, strong, where_rows, window
 from autoloop.transforms.evaluator import Env, Evaluator, State
-from autoloop.transforms.flow import Flow
+from autoloop.transforms.flow import Flow, reachable
 from autoloop.transforms.normal_form import (
     READS,
     WRITES,
@@ -38,6 +38,8 @@ from autoloop.transforms.normal_form import (
 _REARRANGING = frozenset({"reshape", "broadcast", "transpose", "rev", "pad", "concatenate", "select_n"})
 _LINEAR = READS | _REARRANGING | {"convert", "optimization_barrier", "add", "sub", "neg", "reduce_sum"}
 _PRODUCTS = frozenset({"dot", "conv_general_dilated"})
+_SMALL_MATRIX = 64
+_FEW_ITEMS = 8
 
 
 class Batch:
@@ -54,6 +56,31 @@ class Batch:
             for node in nodes:
                 if isinstance(node, Loop | Branch) and node.control in self.varying:
                     seeds.update(self._written_under_mask(node))
+
+    def suits_rows(self) -> bool:
+        """Whether a CPU does better to run each row alone than the rows in vector lanes."""
+        nodes = list(walk(self.flow.graph.ops))
+        factors = (value for node in nodes if kind(node) in _PRODUCTS for value in node.inputs)
+        if any(value not in self.varying and value.size > _SMALL_MATRIX and value.ndim > 1 for value in factors):
+            return False
+        loops = [node for node in nodes if isinstance(node, Loop)]
+        return any(
+            loop.control in self.varying or any(map(self._fills_no_lanes, walk(loop.body.ops))) for loop in loops
+        )
+
+    def _fills_no_lanes(self, op: Op) -> bool:
+        """Whether the rows reach different places, go back to what they wrote, or each have arrays to work on."""
+        if op.blocks or is_view(op) or self.varying.isdisjoint(op.outputs):
+            return False
+        if op.name not in READS | WRITES:
+            return any(value.size > _FEW_ITEMS for value in op.outputs)
+        is_state = op.name in READS and self.flow.base(op.inputs[0]) in self._written
+        return is_state or any(value in self.varying and not is_inexact(value) for value in op.inputs[1:])
+
+    @cached_property
+    def _written(self) -> set[Value]:
+        writes = (op.output for op in walk(self.flow.graph.ops) if op.name in WRITES)
+        return reachable(writes, lambda value: (each for each in self.flow.users[value] if each.size == value.size))
 
     def is_collective(self, op: Op) -> bool:
         return any(getattr(effect, "name", None) == self.axis_name for effect in effects(op))

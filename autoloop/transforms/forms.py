@@ -4,6 +4,8 @@ A derivative stays a description until something needs its equations. Reverse mo
 description to the two passes of the original program.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -12,6 +14,7 @@ from jax.extend.core import ClosedJaxpr
 
 from autoloop.transforms import derived
 from autoloop.transforms.derived import Mask
+from autoloop.transforms.tracing import plain
 
 
 @dataclass(frozen=True)
@@ -46,13 +49,51 @@ class Tangent:
     """Arguments, residuals and tangents to tangents, without the program's effects."""
 
     moving: Mask
+    taped: bool = True
+    """If not, there are no residuals, and its transpose is a `Vjp`."""
     has_tangents = False
 
     def expand(self, program: ClosedJaxpr) -> ClosedJaxpr:
-        return derived.tangent(program, self.moving)
+        return derived.tangent(program, self.moving, self.taped)
 
     def results(self, program: ClosedJaxpr) -> list[Any]:
         return list(compress(program.out_avals, derived.perturbed(program, self.moving)))
 
 
-Form = Plain | Jvp | Tangent
+@dataclass(frozen=True)
+class Vjp:
+    """Arguments and the cotangents of the given results to those of the moving arguments, without effects."""
+
+    moving: Mask
+    given: Mask
+    has_tangents = False
+
+    def expand(self, program: ClosedJaxpr) -> ClosedJaxpr:
+        return derived.pullback(program, self.moving, self.given)
+
+    def results(self, program: ClosedJaxpr) -> list[Any]:
+        return [aval.update(weak_type=False) for aval in compress(program.in_avals, self.moving)]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A batch of another form, whose rows are left to run together or one by one, as suits the device."""
+
+    inner: Form
+    mapped: Mask
+    varying: Mask
+    size: int
+
+    @property
+    def has_tangents(self) -> bool:
+        return self.inner.has_tangents
+
+    def expand(self, program: ClosedJaxpr) -> ClosedJaxpr:
+        return derived.batched(self.inner.expand(program), self.mapped, self.size, derived.ANONYMOUS, self.varying)[0]
+
+    def results(self, program: ClosedJaxpr) -> list[Any]:
+        results = zip(self.inner.results(program), self.varying)
+        return [plain(aval, self.size) if varies else aval for aval, varies in results]
+
+
+Form = Plain | Jvp | Tangent | Vjp | Rows

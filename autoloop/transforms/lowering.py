@@ -18,22 +18,29 @@ from autoloop.backends.xla.finished_rows import without_finished_rows
 from autoloop.ir import Op
 from autoloop.passes import Note
 from autoloop.source import PROGRAM_FRAMES, room_for_frames
+from autoloop.transforms import one_kernel
 from autoloop.transforms.derived import has_effects
 from autoloop.transforms.evaluator import Env, Evaluator
+from autoloop.transforms.forms import Form
 from autoloop.transforms.normal_form import read
 from autoloop.transforms.tracing import settings, trace
 
 
 @room_for_frames(PROGRAM_FRAMES)
-def lower(ctx: Any, program: ClosedJaxpr, backend: Backend, *args: Any) -> Any:
+def lower(ctx: Any, program: ClosedJaxpr, form: Form, backend: Backend, *args: Any) -> Any:
     platforms, devices = ctx.platforms or ctx.module_context.platforms, Devices.of(ctx)
+    is_portable = ctx.module_context.lowering_parameters.for_export or devices.partitioned or devices.manual
+    if not is_portable and (backend, *platforms) == ("native", "cpu"):
+        with settings(program):
+            if kernel := one_kernel.kernel_of(program, form, ctx.avals_in):
+                return callbacks.lower_plainly(ctx, kernel, args, has_calls=False)
+    program = form.expand(program)
     # A loop that is compiled as one kernel cannot hold the collectives that partitioning may add to it.
     with settings(program), passes.disabled(*(["kernels"] if devices.partitioned else [])):
         if program.jaxpr.is_high and (expand := getattr(partial_eval, "lower_jaxpr2", None)):
             program = expand(program)
         if has_effects(program):
             program = _with_callbacks(program, devices)
-        is_portable = ctx.module_context.lowering_parameters.for_export or devices.partitioned or devices.manual
         optimised = optimise(program, platforms[0] if len(platforms) == 1 else "any", "xla" if is_portable else backend)
         return callbacks.lower_plainly(ctx, jaxpr_as_fun(optimised), args, has_calls=bool(program.effects))
 

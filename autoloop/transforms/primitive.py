@@ -12,11 +12,11 @@ from jax.interpreters import ad, batching, mlir, partial_eval
 from autoloop import backends, passes
 from autoloop.backends import Backend
 from autoloop.backends.host import host_p
-from autoloop.transforms import collectives, derived, lowering, normal_form, sharding
+from autoloop.transforms import collectives, derived, lowering, normal_form, one_kernel, sharding
 from autoloop.transforms.derived import Mask, merge, negate
-from autoloop.transforms.forms import Form, Jvp, Plain, Tangent
+from autoloop.transforms.forms import Form, Jvp, Plain, Rows, Tangent, Vjp
 from autoloop.transforms.sharding import Axes
-from autoloop.transforms.tracing import cached, precision
+from autoloop.transforms.tracing import cached, plain, precision
 
 
 class Site(NamedTuple):
@@ -90,8 +90,17 @@ def _bind(program: ClosedJaxpr, form: Form, site: Site, args: Sequence[Any]) -> 
         return program_p.bind(*args, program=program, form=form, site=site)
 
 
+def _is_silent(form: Form) -> bool:
+    return _is_silent(form.inner) if isinstance(form, Rows) else isinstance(form, Tangent | Vjp)
+
+
+def _is_on_cpu(site: Site) -> bool:
+    """A guess, since the device is chosen later. If it is wrong, the forms that follow from it only cost more."""
+    return site == Site("native") and jax.default_backend() == "cpu"
+
+
 def _effects(program: ClosedJaxpr, form: Form) -> Any:
-    return (derived.silent(program) if isinstance(form, Tangent) else program).effects
+    return (derived.silent(program) if _is_silent(form) else program).effects
 
 
 @program_p.def_effectful_abstract_eval
@@ -100,26 +109,29 @@ def _abstract(*avals: Any, program: ClosedJaxpr, form: Form, site: Site) -> tupl
 
 
 @cached
-def _compiled(program: ClosedJaxpr, site: Site) -> Callable[..., list[Any]]:
+def _compiled(program: ClosedJaxpr, form: Form, site: Site) -> Callable[..., list[Any]]:
     twin = ClosedJaxpr(program.jaxpr, program.consts)  # the cache would keep `program` itself alive for ever
-    return jax.jit(lambda *args: _bind(twin, Plain(), site, args))
+    return jax.jit(lambda *args: _bind(twin, form, site, args))
 
 
 @program_p.def_impl
 def _run(*args: Any, program: ClosedJaxpr, form: Form, site: Site) -> list[Any]:
     # Under each of these settings `jit` would call its function eagerly, which leads back here.
     with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False), precision(program):
-        return _compiled(form.expand(program), site)(*args)
+        return _compiled(program, form, site)(*args)
 
 
 def _lower(ctx: Any, *args: Any, program: ClosedJaxpr, form: Form, site: Site) -> Any:
-    return lowering.lower(ctx, form.expand(program), site.backend, *args)
+    return lowering.lower(ctx, program, form, site.backend, *args)
 
 
 def _jvp(
     primals: Sequence[Any], tangents: Sequence[Any], *, program: ClosedJaxpr, form: Form, site: Site
 ) -> tuple[list[Any], list[Any]]:
-    program = form.expand(program)
+    if isinstance(form, Rows) and jax.device_count() == 1:
+        program = one_kernel.row_by_row(program, form, tuple(plain(jax.typeof(x)) for x in primals))
+    else:
+        program = form.expand(program)
     moving = tuple(type(t) is not ad.Zero and jax.typeof(t).dtype != jax.dtypes.float0 for t in tangents)
     count, perturbed = len(program.out_avals), derived.perturbed(program, moving)
     if any(perturbed):
@@ -153,9 +165,10 @@ def _partial_eval(trace: Any, *tracers: Any, program: ClosedJaxpr, form: Form, s
     known = [tracer.pval.get_known() for tracer in compress(tracers, negate(unknown))]
     if isinstance(form, Jvp) and _is_linearisation(form, unknown):
         n_args, n_results = len(form.moving), len(program.out_avals)
-        outs = _bind(derived.forward(program, form.moving), Plain(), site, known[:n_args])
+        taped = not (_is_on_cpu(site) and derived.has_nests(program, form.moving))
+        outs = _bind(derived.forward(program, form.moving) if taped else program, Plain(), site, known[:n_args])
         operands = [*tracers[:n_args], *outs[n_results:], *tracers[n_args:]]
-        return [*outs[:n_results], *stage(program, Tangent(form.moving), operands)]
+        return [*outs[:n_results], *stage(program, Tangent(form.moving, taped), operands)]
     first, rest, late = _split(form.expand(program), unknown)
     early = _bind(first, Plain(True), site, known)
     return merge(late, stage(rest, Plain(True), tracers), early)
@@ -176,7 +189,7 @@ def _recompute(saveable: Any, unknown_in: Sequence[bool], available: Sequence[bo
         early, _, late = _split(form.expand(program), unknown)
         known = list(compress(eqn.invars, negate(unknown)))
         first = _rebuild(eqn, early, Plain(True), known, list(compress(eqn.outvars, negate(late))))
-    if first is not None and not isinstance(form, Tangent):
+    if first is not None and not _is_silent(form):
         again = _rebuild(eqn, derived.silent(program), form, eqn.invars, eqn.outvars)
     return first, again, list(late), [True] * len(late), saved
 
@@ -194,8 +207,11 @@ def _transpose(cotangents: Sequence[Any], *args: Any, program: ClosedJaxpr, form
     given = list(compress(cotangents, present))
     if isinstance(form, Tangent) and not any(linear[: (fixed := len(args) - sum(form.moving))]):
         results = tuple(merge(derived.perturbed(program, form.moving), present, [False] * len(program.out_avals)))
-        backward = derived.backward(program, form.moving, results)
-        outs = list(compress(_bind(backward, Plain(), site, [*args[:fixed], *given]), linear[fixed:]))
+        if form.taped:
+            outs = _bind(derived.backward(program, form.moving, results), Plain(), site, [*args[:fixed], *given])
+        else:
+            outs = _bind(program, Vjp(form.moving, results), site, [*args[:fixed], *given])
+        outs = list(compress(outs, linear[fixed:]))
     else:
         backward = derived.transposed(form.expand(program), linear, tuple(present))
         outs = _bind(backward, Plain(), site, [*compress(args, negate(linear)), *given])
@@ -210,28 +226,43 @@ def _batch(
     if not any(mapped) and not _effects(program, form):
         outs = _bind(program, form, site, args)
         return outs, [None] * len(outs)
-    # An anonymous axis may have a new name in each call, which would defeat the cache.
-    named = any(getattr(effect, "name", None) == axis.name for effect in program.effects)
-    program, varying = derived.batched(form.expand(program), mapped, axis.size, axis.name if named else _ROWS)
     with precision(program):
         args = [arg if dim is None else jnp.moveaxis(arg, dim, 0) for arg, dim in zip(args, dims)]
-    return _bind(program, Plain(form.has_tangents), site, args), [0 if bit else None for bit in varying]
+    if _is_on_cpu(site) and axis.size > 0 and (varying := _varying_by_rows(program, form, mapped)):
+        form = Rows(form, mapped, varying, axis.size)
+    else:
+        named = any(getattr(effect, "name", None) == axis.name for effect in program.effects)
+        name = axis.name if named else derived.ANONYMOUS
+        (program, varying), form = (
+            derived.batched(form.expand(program), mapped, axis.size, name),
+            Plain(form.has_tangents),
+        )
+    return _bind(program, form, site, args), [0 if bit else None for bit in varying]
+
+
+def _varying_by_rows(program: ClosedJaxpr, form: Form, mapped: Mask) -> Mask | None:
+    if isinstance(form, Vjp) and not _effects(program, form):
+        return (True,) * sum(form.moving)
+    if isinstance(form, Rows):
+        return _varying_by_rows(program, form.inner, mapped)
+    return None if isinstance(form, Tangent) else derived.varying_by_rows(form.expand(program), mapped)
 
 
 def _drop_unused(used: Sequence[bool], *rest: Any) -> tuple[list[bool], JaxprEqn | None]:
     eqn = rest[-1]  # what comes before it depends on the version of JAX
     program, form = eqn.params["program"], eqn.params["form"]
-    if not any(used) and (isinstance(form, Tangent) or not derived.has_effects(program)):
+    if not any(used) and (_is_silent(form) or not derived.has_effects(program)):
         return [False] * len(eqn.invars), None
     # On an explicit mesh the types of the results follow from all the operands.
-    if all(used) or not isinstance(form, Plain) or any(any(atom.aval.sharding.spec) for atom in eqn.invars):
+    is_plain = isinstance(form.inner if isinstance(form, Rows) else form, Plain)
+    if all(used) or not is_plain or any(any(atom.aval.sharding.spec) for atom in eqn.invars):
         return [True] * len(eqn.invars), eqn
     program, inputs = derived.pruned(program, tuple(used))
+    if isinstance(form, Rows):
+        form = Rows(form.inner, tuple(compress(form.mapped, inputs)), tuple(compress(form.varying, used)), form.size)
     invars, outvars = list(compress(eqn.invars, inputs)), list(compress(eqn.outvars, used))
     return list(inputs), _rebuild(eqn, program, form, invars, outvars)
 
-
-_ROWS = object()
 
 normal_form.callees[program_p] = lambda program, form, site: form.expand(program)
 mlir.register_lowering(program_p, _lower, cacheable=False)

@@ -16,7 +16,7 @@ from autoloop.jit.running import Runner
 from autoloop.tracing.context import Trace
 from tests.backends.native import running
 from tests.backends.native.guards import guarded
-from tests.generated import containers, histories, lookups, scalars, sizes, structures
+from tests.generated import containers, derivatives, histories, lookups, scalars, sizes, structures
 from tests.generated.judging import Verdict, judge
 from tests.generated.programs import write
 from tests.oracle import for_any_size
@@ -28,12 +28,12 @@ GRAMMARS = {
     "histories": histories.GRAMMAR,
 }
 OF_NATIVE_CODE = {"containers": containers.GRAMMAR, "lookups": lookups.GRAMMAR}  # XLA lacks these, or is slow.
-KINDS = ("python", *GRAMMARS, *OF_NATIVE_CODE, "arrays", "nests")
+KINDS = ("python", *GRAMMARS, *OF_NATIVE_CODE, "arrays", "nests", "derivatives")
 ROUTES = ("native", "open", "ffi", "xla")
 
 
 def program_of(kind, seed):
-    """The kind "python" takes the grammars in turn. None for the kinds that are written in the IR."""
+    """The kind "python" takes the grammars in turn. None for the kinds that have no grammar."""
     grammar = (
         list(GRAMMARS.values())[seed % len(GRAMMARS)] if kind == "python" else (GRAMMARS | OF_NATIVE_CODE).get(kind)
     )
@@ -51,7 +51,9 @@ def verdict_on(kind, route, seed):
             return judge_on(route, program)
         try:
             with jax.enable_x64(True):
-                if route in ("native", "open"):
+                if kind == "derivatives":
+                    derivatives.check(seed, "xla" if route == "xla" else "native")
+                elif route in ("native", "open"):
                     (running.check_array_program if kind == "arrays" else running.check_nest)(seed)
                 else:
                     running.check_lowered(kind, seed, "xla" if route == "xla" else "native")

@@ -4,12 +4,15 @@ import numpy as np
 
 from tests.generated.programs import Grammar
 
+
+class Odd(Exception):
+    """Here, so that the plain run and the compiled one raise the same class."""
+
+
 PRELUDE = """\
 import collections, contextlib, functools, math
 import numpy as np
-
-class Odd(Exception):
-    pass
+from tests.generated.lookups import Odd
 
 def even(value):
     if value % 2:

@@ -26,6 +26,13 @@ def test_a_program_for_native_code_agrees_or_is_refused(kind, number):
     assert not verdict.is_fault, verdict.detail
 
 
+@pytest.mark.parametrize("route", ["native", "xla"])
+@pytest.mark.parametrize("number", range(6))
+def test_derivatives_and_batches_agree_with_dual_numbers(route, number):
+    verdict = verdict_on("derivatives", route, number)
+    assert not verdict.is_fault, verdict.detail
+
+
 @seed(0)
 @settings(QUICK, max_examples=50)
 @given(st.builds(write, st.randoms(use_true_random=False), st.sampled_from(list(GRAMMARS.values()))))

@@ -48,7 +48,7 @@ def whole_array_work(jaxpr):
 @pytest.mark.parametrize("program", programs.IN_PLACE)
 @pytest.mark.parametrize("batched", [False, True])
 def test_a_step_touches_only_its_own_elements(program, batched):
-    function, x, n = compiled(program), np.ones(SIZE), np.array(SIZE)
+    function, x, n = compiled(program, "xla"), np.ones(SIZE), np.array(SIZE)
     if batched:
         function, x, n = jax.vmap(function), np.stack([x, x]), np.stack([n, n])
     jaxpr = jax.make_jaxpr(jax.grad(lambda x: function(x, n).sum()))(x).jaxpr

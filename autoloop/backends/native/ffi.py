@@ -5,12 +5,13 @@ import functools
 import hashlib
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import ClosedJaxpr
 
 from autoloop.backends.native import machine, runtime, scratch
 from autoloop.backends.native.direct import BYTES_PER_CYCLE, MAX_COPIED_BYTES
@@ -55,7 +56,7 @@ def form_nests(block: Block, notes: list[Note] | None, depth: int = 0) -> None:
     out, mapping = Builder(), dict[Value, Value]()
     for op in block.ops:
         substitute(Block([], [op], []), mapping)
-        if op.name in LOOPS and op.outputs and _suits(op) and is_available():
+        if op.name in LOOPS and op.outputs and _suits(Block([], [op], [])) and is_available():
             mapping.update(zip(op.outputs, _call(op, depth, out, notes)))
             continue
         for inner in op.blocks:
@@ -64,10 +65,21 @@ def form_nests(block: Block, notes: list[Note] | None, depth: int = 0) -> None:
     block.ops, block.results = out.ops, [mapping.get(value, value) for value in block.results]
 
 
-def _suits(loop: Op) -> bool:
-    if obstacle(Block([], [loop], [])):
+def as_one_kernel(quick: ClosedJaxpr, careful: Callable[[], ClosedJaxpr]) -> Callable[..., list[Any]] | None:
+    """The last result is a failure code, and is dropped. `careful` is made only if a check fails or a tape is full."""
+    with jax.enable_x64(True):
+        block = pipeline.read(quick)
+        if not (_suits(block) and is_available()):
+            return None
+        nest = _Nest(block, [len(block.results) - 1], {}, lambda: pipeline.read(careful()))
+    call = nest.shared().call
+    return lambda *args: call(*args)[:-1]
+
+
+def _suits(block: Block) -> bool:
+    if obstacle(block):
         return False
-    return all(op.name == "scan" or (native_rule(op) and not is_large_product(op)) for op in walk([loop]))
+    return all(op.name == "scan" or (native_rule(op) and not is_large_product(op)) for op in walk(block.ops))
 
 
 def _alone(loop: Op) -> tuple[Block, list[Value]]:
@@ -99,25 +111,18 @@ def _call(loop: Op, depth: int, out: Builder, notes: list[Note] | None) -> Seque
     # After an exit the nest starts over, so it has to work on copies. A small update of a large array would not pay.
     carried = sum(value.nbytes for value in loop.inits)
     may_copy = carried <= MAX_COPIED_BYTES or (depth == 0 and carried <= BYTES_PER_CYCLE * cost([loop]))
-    nest = _Nest(block, [k for k, value in enumerate(block.results) if may_copy and is_failure_code(value, block)])
-    with machine.lock:
-        nest = _nests.get(nest.name) or _nests.setdefault(nest.name, nest.registered())
+    codes = [k for k, value in enumerate(block.results) if may_copy and is_failure_code(value, block)]
+    inits = block.ops[-1].inits
+    arrays = {value: k for k, value in enumerate(inits) if value.size > 1 and value in block.params}
+    updated = {k: block.params.index(value) for value, k in arrays.items()}
+    nest = _Nest(block, codes, updated, lambda: copy_block(block, {})).shared()
     if notes is not None:
         notes += [*nest.notes, *nest.kernel.notes()]
-
-    updated, kernel = nest.signature.updated, nest.kernel
-    order = [*(k for k in range(len(loop.outputs)) if k not in updated), None, *updated]
-    memory = jax.ShapeDtypeStruct([kernel.scratch_bytes], np.uint8)
-    function = jax.ffi.ffi_call(
-        nest.name,
-        [memory if k is None else aval(loop.outputs[k]) for k in order],
-        input_output_aliases={position: order.index(k) for k, position in updated.items()},
-    )
     first = len(out.ops)
-    results = trace(out, lambda *given: function(*given, *kernel.constants), *arguments)
+    results = trace(out, nest.call, *arguments)
     for op in out.ops[first:]:
         op.source = loop.source
-    return [results[order.index(k)] for k in range(len(loop.outputs))]
+    return results
 
 
 def handler_text(rescue: Any, count: int) -> str:
@@ -139,31 +144,47 @@ def register(name: str, code: machine.Code) -> None:
 class _Nest:
     """The results at `codes` look like failure codes. If they are not, an exit only costs time."""
 
-    def __init__(self, block: Block, codes: Sequence[int]) -> None:
-        self.block, self.skipped = block, skipped()
+    def __init__(
+        self, block: Block, codes: Sequence[int], updated: dict[int, int], careful: Callable[[], Block]
+    ) -> None:
+        self.block, self.skipped, self._careful_block = block, skipped(), careful
         self.notes: list[Note] = []
-        quick, loop = copy_block(block, {}), block.ops[-1]
+        quick = copy_block(block, {})
         pipeline.optimise(quick, codes, self.notes)
-        updated = {}
-        if not any(op.name == "exit" for op in walk(quick.ops)):
-            arrays = {value: k for k, value in enumerate(loop.inits) if value.size > 1 and value in block.params}
-            updated = {k: block.params.index(value) for value, k in arrays.items()}
-        self.signature = Signature(["C"] * len(block.params), updated, runtime.thread_count())
+        may_leave = any(op.name == "exit" for op in walk(quick.ops))
+        self.signature = Signature(["C"] * len(block.params), {} if may_leave else updated, runtime.thread_count())
         self.kernel = Kernel(quick, self.signature)
-        # The persistent cache keys a program by this name. Arrays are operands, so their contents do not matter.
-        self.name = "autoloop_" + hashlib.sha256((self.kernel.text + printer.text(block)).encode()).hexdigest()[:32]
+        # The persistent cache keys a program by this name.
+        digest = hashlib.sha256((self.kernel.text + printer.text(block)).encode())
+        for value in dict.fromkeys([*block.results, *(value for op in walk(block.ops) for value in operands(op))]):
+            if value.data is not None:
+                digest.update(np.asarray(value.data).tobytes())
+        self.name = "autoloop_" + digest.hexdigest()[:32]
 
-    def registered(self) -> "_Nest":
-        kernel = self.kernel
-        self._rescue = RESCUE(self._run_carefully)
-        count = len(self.block.params) + len(kernel.constants) + len(self.block.results) + 1
-        self._code = kernel.compiled(handler_text(self._rescue, count))
-        register(self.name, self._code)
-        return self
+    def shared(self) -> "_Nest":
+        """The registered nest that is equal to this."""
+        with machine.lock:
+            if self.name not in _nests:
+                self._rescue = RESCUE(self._run_carefully)
+                count = len(self.block.params) + len(self.kernel.constants) + len(self.block.results) + 1
+                self._code = self.kernel.compiled(handler_text(self._rescue, count))
+                register(self.name, self._code)
+            return _nests.setdefault(self.name, self)
+
+    def call(self, *arguments: Any) -> list[Any]:
+        updated, results = self.signature.updated, self.block.results
+        order = [*(k for k in range(len(results)) if k not in updated), None, *updated]
+        memory = jax.ShapeDtypeStruct([self.kernel.scratch_bytes], np.uint8)
+        outputs = jax.ffi.ffi_call(
+            self.name,
+            [memory if k is None else aval(results[k]) for k in order],
+            input_output_aliases={position: order.index(k) for k, position in updated.items()},
+        )(*arguments, *self.kernel.constants)
+        return [outputs[order.index(k)] for k in range(len(results))]
 
     @functools.cached_property
     def _careful(self) -> Kernel:
-        block = copy_block(self.block, {})
+        block = self._careful_block()
         with precision(block), disabled(*self.skipped):
             pipeline.optimise(block, [], [])
         return Kernel(block, self.signature)
@@ -174,4 +195,5 @@ class _Nest:
         given = map(array_at, addresses, params)
         outputs = map(array_at, addresses[len(addresses) - len(results) :], results)
         memory = scratch.take(careful.scratch_bytes)
-        return int(not runtime.entry()(careful.address, [*given, *careful.constants, *outputs, memory], []))
+        buffers = [*given, *careful.constants, *outputs, memory]
+        return int(not runtime.entry()(careful.address, buffers, careful.callbacks))

@@ -1,6 +1,7 @@
 """A block as one native function: where its operands and its scratch memory are, and its code."""
 
 import functools
+import itertools
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
@@ -191,10 +192,11 @@ def _place_buffers(e: Emitter, scratch_at: int) -> int:
     kernel, *parts = e.text.functions
     lines: dict[Function, list[str]] = {function: [] for function in e.text.functions}
     used, stack = dict.fromkeys(lines, 0), 0
+    own_numbers = itertools.count(-1, -1)
     for buffer in e.memory.buffers:
         name, owner = buffer.name, buffer.owner
         if buffer.state:
-            lines[owner] += [f"{name} = add i64 0, {-1 if buffer.operand is None else buffer.operand}"]
+            lines[owner] += [f"{name} = add i64 0, {next(own_numbers) if buffer.operand is None else buffer.operand}"]
         elif buffer.operand is not None:
             lines[owner] += [f"{name}.at = getelementptr ptr, ptr %table, i64 {buffer.operand}"]
             lines[owner] += [f"{name} = load ptr, ptr {name}.at"]

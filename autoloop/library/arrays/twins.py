@@ -17,13 +17,20 @@ _MOST_SQUARINGS = 64  # JAX's 16 give NaN from a norm of 7e5 on.
 
 
 def _cholesky(a: Raw, *, upper: bool = False) -> Raw:
-    """JAX would read the lower triangle for either factor."""
-    lower = jnp.linalg.cholesky(a.conj().mT if upper else a, symmetrize_input=False)
+    lower = jnp.linalg.cholesky(_mirrored(a, not upper), symmetrize_input=False)
     return lower.conj().mT if upper else lower
 
 
+def _eigh(a: Raw, UPLO: str = "L", *, function: Callable[..., Any]) -> Any:
+    return function(_mirrored(a, UPLO.upper() == "L"), UPLO.upper(), symmetrize_input=False)
+
+
+def _scipy_cholesky(a: Raw, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Raw:
+    return _cholesky(a, upper=not lower)
+
+
 def _scipy_eigh(a: Raw, *, lower: bool = True, eigvals_only: bool = False, check_finite: bool = True) -> Any:
-    values, vectors = jnp.linalg.eigh(a, "L" if lower else "U", symmetrize_input=False)
+    values, vectors = jnp.linalg.eigh(_mirrored(a, lower), symmetrize_input=False)
     return values if eigvals_only else (values, vectors)
 
 
@@ -39,7 +46,7 @@ _det.defjvp(lambda primals, tangents: (_det(*primals), jax.jvp(jnp.linalg.det, p
 
 
 def _singular_values(a: Raw, hermitian: bool) -> Raw:
-    return abs(jnp.linalg.eigvalsh(a, symmetrize_input=False)) if hermitian else jnp.linalg.svdvals(a)
+    return abs(jnp.linalg.eigvalsh(_mirrored(a), symmetrize_input=False)) if hermitian else jnp.linalg.svdvals(a)
 
 
 def _matrix_rank(A: Raw, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Raw:
@@ -61,11 +68,11 @@ def _pinv(a: Raw, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UN
     """JAX's default cut-off is ten times the size times the precision."""
     if rcond is None:
         rcond = 1e-15 if rtol is _UNSET else max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol
-    return jnp.linalg.pinv(_mirrored(a, True, jnp.conj) if hermitian else a, rtol=rcond, hermitian=hermitian)
+    return jnp.linalg.pinv(_mirrored(a) if hermitian else a, rtol=rcond, hermitian=hermitian)
 
 
-def _mirrored(a: Raw, lower: bool, image: Callable[[Raw], Raw]) -> Raw:
-    """The whole matrix that one triangle stands for."""
+def _mirrored(a: Raw, lower: bool = True, image: Callable[[Raw], Raw] = jnp.conj) -> Raw:
+    """The whole matrix that one triangle stands for. The derivatives of JAX would read both."""
     return jnp.where(np.tri(a.shape[-1], dtype=bool) if lower else np.tri(a.shape[-1], dtype=bool).T, a, image(a.mT))
 
 
@@ -109,10 +116,11 @@ TWINS: dict[str, Callable[..., Any]] = {
     "numpy.polyder": _polyder,
     "numpy.linalg.cholesky": _cholesky,
     "numpy.linalg.det": _det,
-    "numpy.linalg.eigh": functools.partial(jnp.linalg.eigh, symmetrize_input=False),
-    "numpy.linalg.eigvalsh": functools.partial(jnp.linalg.eigvalsh, symmetrize_input=False),
+    "numpy.linalg.eigh": functools.partial(_eigh, function=jnp.linalg.eigh),
+    "numpy.linalg.eigvalsh": functools.partial(_eigh, function=jnp.linalg.eigvalsh),
     "numpy.linalg.matrix_rank": _matrix_rank,
     "numpy.linalg.pinv": _pinv,
+    "scipy.linalg.cholesky": _scipy_cholesky,
     "scipy.linalg.det": lambda a, overwrite_a=False, check_finite=True: _det(a),
     "scipy.linalg.eigh": _scipy_eigh,
     "scipy.linalg.expm": _expm,

@@ -57,7 +57,7 @@ class Reverse:
         cotangents = Cotangents(self.plan.flow, active, {})
         for result, cotangent in zip(results, args[len(known) :], strict=True):
             cotangents.add(result, strong(cotangent))
-        _Backward(self.plan, active).block(self.graph, Env.of(known, args[: len(known)]), cotangents)
+        Backward(self.plan, active).block(self.graph, Env.of(known, args[: len(known)]), cotangents)
         return [cotangents.pop(value) for value in compress(self.graph.params, self.moving)]
 
 
@@ -123,13 +123,16 @@ class _Recorder(Evaluator):
         self.leave(loop, env, state)
 
 
-class _Backward:
+class Backward:
     def __init__(self, plan: Plan, active: set[Value]) -> None:
         self.plan, self.flow, self.active = plan, plan.flow, active
 
-    def block(self, block: Block, env: Env, cotangents: Cotangents) -> None:
+    def restore(self, block: Block, env: Env, cotangents: Cotangents) -> None:
         for track in self.plan.tracks[block]:
             env[track.value] = take(env[track], *env.each(self.plan.index(track)))
+
+    def block(self, block: Block, env: Env, cotangents: Cotangents) -> None:
+        self.restore(block, env, cotangents)
         for op in self.plan.recomputed[block]:
             Evaluator().op(op, env)
         for node in reversed(block.ops):
@@ -161,20 +164,20 @@ class _Backward:
     def loop(self, loop: Loop, env: Env, cotangents: Cotangents) -> None:
         state = {c: strong(cotangents.pop(out)) for c, out in zip(loop.body.params, loop.outputs) if c in self.active}
         state |= {value: strong(cotangents.pop(value)) for value in self.accumulators(loop)}
-        if loop in self.plan.segments:
-            state = self.segments(loop, env, state)
-        else:
-            assert loop.steps is not None, "nests are flattened, so every `while` is outermost"
-
-            def step(carry: tuple[Any, State], _: None) -> tuple[tuple[Any, State], None]:
-                return (carry[0] - 1, self.step(loop, env.new_child({loop.control: carry[0]}), carry[1])), None
-
-            (_, state), _ = lax.scan(
-                step, (np.int32(loop.steps - 1), state), length=loop.steps, unroll=loop.attrs["unroll"]
-            )
         origins = dict(zip(loop.body.params, loop.inits))
-        for value, cotangent in state.items():
+        for value, cotangent in self.steps(loop, env, state).items():
             cotangents.add(origins.get(value, value), cotangent)
+
+    def steps(self, loop: Loop, env: Env, state: State) -> State:
+        if loop in self.plan.segments:
+            return self.segments(loop, env, state)
+        assert loop.steps is not None, "nests are flattened, so every `while` is outermost"
+
+        def step(carry: tuple[Any, State], _: None) -> tuple[tuple[Any, State], None]:
+            return (carry[0] - 1, self.step(loop, env.new_child({loop.control: carry[0]}), carry[1])), None
+
+        start = np.int32(loop.steps - 1), state
+        return lax.scan(step, start, length=loop.steps, unroll=loop.attrs["unroll"])[0][1]
 
     def step(self, loop: Loop, env: Env, state: State) -> State:
         inner = Cotangents(self.flow, self.active, {v: total for v, total in state.items() if v not in loop.successor})

@@ -7,7 +7,9 @@ is cut into segments: the tape holds one segment, and checkpoints let the others
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,9 +28,17 @@ from autoloop.transforms.reverse.pullbacks import Pullbacks
 
 _LINEAR_ALGEBRA = frozenset({"cholesky", "lu", "qr", "svd", "eig", "eigh", "triangular_solve", "custom_linear_solve"})
 _COSTLY = _LINEAR_ALGEBRA | {"dot", "conv_general_dilated", "sort", "fft", "pure_callback"}
-_LARGEST_TAPE = 256 << 20
+_DEFAULT_BUDGET = 256 << 20
 # So many rows of a tape or of checkpoints may take so many bytes. They are cleared in every call, used or not.
 _BUDGETS = (128, 16 << 20), (256, 2 << 20), (1024, 64 << 10)
+
+
+def budget(default: int) -> int:
+    """The most bytes that a tape may take before its loop is checkpointed."""
+    given = os.environ.get("AUTOLOOP_TAPE_BYTES", "")
+    if given and not given.strip().isdecimal():
+        raise ValueError(f"AUTOLOOP_TAPE_BYTES must be a whole number, not {given!r}")
+    return min(int(given), 1 << 62) if given else default
 
 
 class Track(Residual):
@@ -84,12 +94,14 @@ class Plan:
     def _is_known(self, value: Value) -> bool:
         return value.data is not None or value in self._known
 
+    def _counters(self, loop: Loop) -> Sequence[Value]:
+        return () if loop.steps is None else (loop.control,)
+
     def _survey(self, block: Block, depth: int) -> None:
         for node in block.ops:
             if isinstance(node, Loop):
                 self._depth.update(dict.fromkeys(node.body.params, depth + 1))
-                if node.steps is not None:
-                    self._known.add(node.control)
+                self._known.update(self._counters(node))
             for inner in node.blocks:
                 self._survey(inner, depth + isinstance(node, Loop))
             self._depth.update(dict.fromkeys(node.outputs, depth))
@@ -135,7 +147,8 @@ class Plan:
     def _loop(self, loop: Loop, loops: tuple[Loop, ...]) -> set[Value]:
         wanted = self._plan(loop.body, (*loops, loop))
         self._save(wanted.intersection(loop.body.params) - self._known, loop.body, (*loops, loop))
-        if not loops and (loop.steps is None or sum(track.nbytes for track in self.within(loop)) > _LARGEST_TAPE):
+        is_large = sum(track.nbytes for track in self.within(loop)) > budget(_DEFAULT_BUDGET)
+        if not loops and (loop.steps is None or is_large):
             wanted |= self._cut(loop)
         return wanted - set(loop.body.params)
 

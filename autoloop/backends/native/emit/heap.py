@@ -6,7 +6,6 @@ from autoloop.backends.native.emit.cells import Buffer
 from autoloop.backends.native.emit.text import Int, Text
 from autoloop.backends.native.runtime import Status
 from autoloop.ir import Op
-from autoloop.ir.cropping import MOST_GROWN_BYTES
 
 _STATE = "{ptr, i64}"  # The memory, and its size.
 
@@ -17,7 +16,7 @@ class Heap:
         self.growing: list[Op] = []
 
     def adopt(self, buffer: Buffer) -> None:
-        """The kernel defines the buffer's name as the number of the callback that allocates it, or as -1."""
+        """The kernel defines the buffer's name as the number of the callback that allocates it, or a negative one."""
         buffer.state = self.text.variable(_STATE)
         self.text.current.prologue.append(f"store {_STATE} zeroinitializer, ptr {buffer.state}")
         self.text.current.cleanup += [
@@ -41,10 +40,12 @@ class Heap:
         wanted = text.exact_product([itemsize, *(text.greatest(length, 1) for length in lengths)])
         size = text.get(self._field(buffer, 1), "i64")
         with text.when(text.compare("ugt", wanted, size), rarely=True):
-            if grows:
-                text.leave_when(text.compare("ugt", wanted, MOST_GROWN_BYTES), Status.TOO_LONG + len(self.growing))
-                self.growing.append(grows)
             enough = text.intrinsic("umax", "i64", wanted, text.mul(size, 2))
+            if grows:
+                most = grows.attrs["most_bytes"]
+                text.leave_when(text.compare("ugt", wanted, most), Status.TOO_LONG + len(self.growing))
+                self.growing.append(grows)
+                enough = text.intrinsic("umin", "i64", enough, most)
             old = text.get(self._field(buffer, 0), "ptr")
             arguments = f"ptr %context, i64 {buffer.name}, ptr {old}, i64 {enough}, i1 {int(bool(grows))}"
             memory = text.value("ptr", f"call ptr @autoloop.renew({arguments})")

@@ -13,6 +13,7 @@ from autoloop.backends.native import machine
 
 MAX_CHUNKS = 64
 NOTE_BYTES = 32
+MAX_SPARE_BYTES = 1 << 28
 DECLARATIONS = (
     "declare i32 @autoloop.poll(ptr, i32) cold nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)",
     "declare i32 @autoloop.share(ptr, ptr, ptr, i64, i64, i32) nounwind",
@@ -60,8 +61,9 @@ def _calls() -> machine.Code:
     machine.provide("autoloop.int", id(int))
     return load(
         "calls.ll",
-        {python: ctypes.pythonapi, "clock malloc realloc free": machine.c_library()},
+        {python: ctypes.pythonapi, "clock realloc free": machine.c_library()},
         ["autoloop.poll", "autoloop.call", "autoloop.renew", "autoloop.release", "autoloop.note", "autoloop.undo"],
+        MOST_SPARE_BYTES=MAX_SPARE_BYTES,
         HEADER=object.__basicsize__,
         PATIENCE=50 if sys.platform == "win32" else 50_000,  # 50 ms in the units of `clock`.
     )

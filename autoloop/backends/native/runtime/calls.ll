@@ -7,6 +7,8 @@
 ; What a store destroyed: its address, its size and the old bytes. A log starts with the number used and its capacity.
 %Note = type { ptr, i64, [16 x i8] }
 
+; Fresh pages cost more than most loops, so a few large blocks wait for the next call. A block starts with its size.
+@spares = internal global [4 x ptr] zeroinitializer
 @one_size = private constant [2 x i8] c"n\00"
 
 ; The two types, by name, so that the same object code serves every process.
@@ -25,7 +27,7 @@ declare i32 @PyErr_CheckSignals()
 declare ptr @PyObject_CallFunction(ptr, ptr, ...)
 declare void @Py_DecRef(ptr)
 declare i32 @clock()
-declare ptr @malloc(i64)
+declare i64 @llvm.uadd.sat.i64(i64, i64)
 declare ptr @realloc(ptr, i64)
 declare void @free(ptr)
 
@@ -127,17 +129,41 @@ define ptr @autoloop.renew(ptr %context, i64 %number, ptr %old, i64 %size, i1 %k
   %is_result = icmp sge i64 %number, 0
   br i1 %is_result, label %python, label %own
 own:
+  %is_first = icmp eq ptr %old, null
+  %earlier = getelementptr i8, ptr %old, i64 -16
+  br i1 %is_first, label %borrow, label %measure
+borrow:
+  %slot = call ptr @spare_of(i64 %number)
+  %spare = atomicrmw xchg ptr %slot, ptr null acquire
+  %has_none = icmp eq ptr %spare, null
+  br i1 %has_none, label %replace, label %measure
+measure:
+  %block = phi ptr [%earlier, %own], [%spare, %borrow]
+  %room = load i64, ptr %block
+  %fits = icmp uge i64 %room, %size
+  br i1 %fits, label %give, label %choose
+choose:
   br i1 %keeps, label %grow, label %replace
-grow:
-  %grown = call ptr @realloc(ptr %old, i64 %size)
-  %is_short = icmp eq ptr %grown, null
-  %lost = select i1 %is_short, ptr %old, ptr null
-  call void @free(ptr %lost)
-  ret ptr %grown
 replace:
-  call void @free(ptr %old)
-  %fresh = call ptr @malloc(i64 %size)
-  ret ptr %fresh
+  %useless = phi ptr [null, %borrow], [%block, %choose]
+  call void @free(ptr %useless)
+  br label %grow
+grow:
+  %kept = phi ptr [%block, %choose], [null, %replace]
+  %total = call i64 @llvm.uadd.sat.i64(i64 %size, i64 16)
+  %grown = call ptr @realloc(ptr %kept, i64 %total)
+  %is_short = icmp eq ptr %grown, null
+  br i1 %is_short, label %fail, label %label
+fail:
+  call void @free(ptr %kept)
+  ret ptr null
+label:
+  store i64 %size, ptr %grown
+  br label %give
+give:
+  %whole = phi ptr [%block, %measure], [%grown, %label]
+  %start = getelementptr i8, ptr %whole, i64 16
+  ret ptr %start
 python:
   %callbacks.at = getelementptr %Context, ptr %context, i32 0, i32 2
   %callbacks = load ptr, ptr %callbacks.at
@@ -158,10 +184,33 @@ done:
 }
 
 define void @autoloop.release(i64 %number, ptr %memory) {
+start:
   %is_result = icmp sge i64 %number, 0
-  %own = select i1 %is_result, ptr null, ptr %memory
-  call void @free(ptr %own)
+  %is_none = icmp eq ptr %memory, null
+  %is_not_ours = or i1 %is_result, %is_none
+  br i1 %is_not_ours, label %done, label %measure
+measure:
+  %block = getelementptr i8, ptr %memory, i64 -16
+  %size = load i64, ptr %block
+  %above = sub i64 %size, 1048576
+  %is_worth_it = icmp ult i64 %above, $MOST_SPARE_BYTES
+  br i1 %is_worth_it, label %keep, label %drop
+keep:
+  %slot = call ptr @spare_of(i64 %number)
+  %before = atomicrmw xchg ptr %slot, ptr %block acq_rel
+  br label %drop
+drop:
+  %useless = phi ptr [%block, %measure], [%before, %keep]
+  call void @free(ptr %useless)
+  br label %done
+done:
   ret void
+}
+
+define internal ptr @spare_of(i64 %number) {
+  %which = and i64 %number, 3
+  %slot = getelementptr ptr, ptr @spares, i64 %which
+  ret ptr %slot
 }
 
 ; Whether the log is full. If not, it gains the bytes at the address.

@@ -1,0 +1,85 @@
+"""Prepare a program for derivatives, so that no zero meets an infinite slope where the function is smooth."""
+
+from collections.abc import Sequence
+
+from autoloop.ir import ELEMENTWISE, REDUCTIONS, Block, Op, Value, copy_op, free_values, operands, substitute
+from autoloop.ir.builder import Builder, rewrite
+
+_STEEP = frozenset(
+    [
+        "sqrt",
+        "rsqrt",
+        "cbrt",
+        "log",
+        "log2",
+        "log1p",
+        "div",
+        "pow",
+        "integer_pow",
+        "asin",
+        "acos",
+        "acosh",
+        "atanh",
+        "atan2",
+        "exp",
+        "exp2",
+    ]
+)
+_MOVABLE = ELEMENTWISE.union(REDUCTIONS, ("reshape", "broadcast", "transpose", "dot", "optimization_barrier"))
+
+
+def smooth(block: Block) -> bool:
+    """Whether it changed anything."""
+    powers: list[Op] = []
+
+    def guard_power(op: Op, out: Builder) -> Sequence[Value] | None:
+        """`0.0 ** 0` is `1.0 ** 0`, whose slope is not `0 * inf`."""
+        if op.name != "pow" or op.right.kind != "f" or op.right.constant or op.left.constant is not None:
+            return None
+        base, exponent = (out.expand(value, op.output.shape) for value in op.inputs)
+        is_corner = out.apply("and", out.apply("eq", base, 0), out.apply("eq", exponent, 0))
+        op.inputs = [out.select(is_corner, base, out.full(base.shape, 1, base.dtype)), exponent]
+        powers.append(op)
+        return None
+
+    rewrite(block, guard_power)
+    return _sink(block) or bool(powers)
+
+
+def _is_steep(op: Op) -> bool:
+    if op.name == "integer_pow":
+        return bool(op.attrs["y"] < 0)
+    return op.name in _STEEP and not (op.name == "div" and op.right.constant)
+
+
+def _sink(block: Block) -> bool:
+    """Compute a steep value again in the arms that use it, if nothing else passes its derivative on."""
+    steep: set[Value] = set()
+    for op in block.ops:
+        if op.name in _MOVABLE and _has_slope(op) and (_is_steep(op) or not steep.isdisjoint(op.inputs)):
+            steep.update(op.outputs)
+    for position, op in enumerate(block.ops):
+        if op.name == "select_n" and not op.which.shape and not steep.isdisjoint(op.cases):
+            block.ops[position] = Op("cond", [op.which], op.outputs, {}, [Block([], [], [x]) for x in op.cases])
+
+    changed, used, arms = False, set(block.results), dict[Value, list[Block]]()
+    for op in reversed(block.ops):
+        if op.name == "cond":
+            for arm in op.blocks:
+                for value in free_values(arm):
+                    arms.setdefault(value, []).append(arm)
+        elif len(op.outputs) == 1 and op.output in steep and op.output not in used:
+            for arm in dict.fromkeys(arms.get(op.output, ())):
+                copy = copy_op(op, mapping := {})
+                substitute(arm, mapping)
+                arm.ops.insert(0, copy)
+                for value in op.inputs:
+                    arms.setdefault(value, []).append(arm)
+                changed = True
+        elif _has_slope(op):
+            used.update(operands(op))
+    return any([changed, *(_sink(inner) for op in block.ops for inner in op.blocks)])
+
+
+def _has_slope(op: Op) -> bool:
+    return any(value.kind in "fc" for value in op.outputs)
