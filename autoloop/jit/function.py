@@ -206,7 +206,7 @@ class Compiled(Generic[P, R]):
         }
 
         def run(given: dict[int, Any]) -> Any:
-            args, kwargs = structure.unflatten((dict(enumerate(leaves)) | given).values())
+            args, kwargs = jax.tree.unflatten(structure, (dict(enumerate(leaves)) | given).values())
             return self(*args, **kwargs)
 
         return jax.eval_shape(run, arrays)

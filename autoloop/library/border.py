@@ -275,9 +275,7 @@ class _Crossing:
     def back(self, value: Any, origins: Origins) -> Any:
         """What the library gave. A Python number that it only passed on is still one."""
         passed = (
-            {key: scalar for key, (_, scalar) in self.scalars.items()}
-            if jax.tree.structure(value).num_nodes > 1
-            else {}
+            {key: scalar for key, (_, scalar) in self.scalars.items()} if not jax.tree_util.all_leaves([value]) else {}
         )
         way_back = _Twins(functools.partial(_received, origins), self.twins.originals() | passed)
         if self.twins.pairs:

@@ -52,10 +52,10 @@ def opened(value: Any, replace: Replace, depth: int = 0) -> Any:
     if type(value) is _JITTED or type(value).__name__ == "_JitWrapper":
         return (inside([value.__wrapped__]) or [value])[0]  # All of it is compiled anyway.
     if type(value) is functools.partial and (parts := inside([value.func, *value.args])):
-        return functools.partial(*parts, **value.keywords)
+        return functools.partial(parts[0], *parts[1:], **value.keywords)
     if isinstance(value, _WITH_RULES) and (parts := inside(list(vars(value).values()))):
-        vars(twin := object.__new__(type(value))).update(zip(vars(value), parts))
-        return twin
+        vars(copy := object.__new__(type(value))).update(zip(vars(value), parts))
+        return copy
     if isinstance(value, types.FunctionType) and package_of(value.__code__) in (*JAX_PACKAGES, "contextlib"):
         cells = value.__closure__ or ()
         if parts := inside([objects.contents(cell).get(None) for cell in cells]):

@@ -1,8 +1,9 @@
 """Prepare a program for derivatives, so that no zero meets an infinite slope where the function is smooth."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
-from autoloop.ir import ELEMENTWISE, REDUCTIONS, Block, Op, Value, copy_op, free_values, operands, substitute
+from autoloop.ir import ELEMENTWISE, REDUCTIONS, Block, Op, Value, copy_op, free_values, substitute
 from autoloop.ir.builder import Builder, rewrite
 
 _STEEP = frozenset(
@@ -26,6 +27,7 @@ _STEEP = frozenset(
     ]
 )
 _MOVABLE = ELEMENTWISE.union(REDUCTIONS, ("reshape", "broadcast", "transpose", "dot", "optimization_barrier"))
+_MOST_REPEATED = 16  # The items of an operation that may move into a loop.
 
 
 def smooth(block: Block) -> bool:
@@ -62,23 +64,45 @@ def _sink(block: Block) -> bool:
         if op.name == "select_n" and not op.which.shape and not steep.isdisjoint(op.cases):
             block.ops[position] = Op("cond", [op.which], op.outputs, {}, [Block([], [], [x]) for x in op.cases])
 
-    changed, used, arms = False, set(block.results), dict[Value, list[Block]]()
+    changed, uses = False, _Uses(block)
     for op in reversed(block.ops):
+        if op.outputs and op.output in steep and uses.may_follow(op):
+            for arm, is_repeated in uses.arms[op.output].items():
+                copy = copy_op(op, {})
+                substitute(arm, {op.output: copy.output})
+                arm.ops.insert(0, copy)
+                uses.note_arm(arm, op.inputs, is_repeated)
+                changed = True
+        else:
+            uses.note(op, False)
+    return any([changed, *(_sink(inner) for op in block.ops for inner in op.blocks)])
+
+
+class _Uses:
+    """The values whose derivatives are passed on in any case, and the arms that use each, in a loop or not."""
+
+    def __init__(self, block: Block) -> None:
+        self.always = set(block.results)
+        self.arms: dict[Value, dict[Block, bool]] = defaultdict(dict)
+
+    def note(self, op: Op, is_repeated: bool) -> None:
         if op.name == "cond":
             for arm in op.blocks:
-                for value in free_values(arm):
-                    arms.setdefault(value, []).append(arm)
-        elif len(op.outputs) == 1 and op.output in steep and op.output not in used:
-            for arm in dict.fromkeys(arms.get(op.output, ())):
-                copy = copy_op(op, mapping := {})
-                substitute(arm, mapping)
-                arm.ops.insert(0, copy)
-                for value in op.inputs:
-                    arms.setdefault(value, []).append(arm)
-                changed = True
+                self.note_arm(arm, free_values(arm), is_repeated)
         elif _has_slope(op):
-            used.update(operands(op))
-    return any([changed, *(_sink(inner) for op in block.ops for inner in op.blocks)])
+            self.always.update(op.inputs)
+            for block in op.blocks:
+                self.always.update(block.results)
+                for inner in block.ops:
+                    self.note(inner, True)
+
+    def note_arm(self, arm: Block, values: Iterable[Value], is_repeated: bool) -> None:
+        for value in values:
+            self.arms[value][arm] = is_repeated
+
+    def may_follow(self, op: Op) -> bool:
+        is_small = all(value.size <= _MOST_REPEATED for value in op.inputs + op.outputs)
+        return op.output not in self.always and (is_small or not any(self.arms[op.output].values()))
 
 
 def _has_slope(op: Op) -> bool:

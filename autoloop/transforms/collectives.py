@@ -17,8 +17,7 @@ from autoloop.ir import Op, dependents, walk
 from autoloop.ir.reader import from_jaxpr
 from autoloop.transforms import sharding
 from autoloop.transforms.sharding import Axes
-from autoloop.transforms.tracing import cached
-from autoloop.values.windows import Mask
+from autoloop.transforms.tracing import Mask, cached
 
 _MAKE_ALIKE = frozenset({"psum", "psum_invariant", "pmax", "pmin", "all_gather_invariant"})
 _EXCHANGES = (lax.all_gather, lax.all_to_all, lax.axis_index, lax.ppermute, lax.pshuffle, lax.psum_scatter)

@@ -22,9 +22,8 @@ from autoloop.transforms.normal_form import (
 )
 from autoloop.transforms.reverse.nests import is_nest
 from autoloop.transforms.reverse.sweeps import Reverse
-from autoloop.transforms.tracing import derivation, plain, trace
+from autoloop.transforms.tracing import Mask, derivation, plain, trace
 
-Mask = tuple[bool, ...]
 ANONYMOUS = object()
 """The name of every mapped axis that no collective uses. Its own may be new in each call, and defeat the cache."""
 

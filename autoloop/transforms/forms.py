@@ -13,8 +13,7 @@ from typing import Any
 from jax.extend.core import ClosedJaxpr
 
 from autoloop.transforms import derived
-from autoloop.transforms.derived import Mask
-from autoloop.transforms.tracing import plain
+from autoloop.transforms.tracing import Mask, plain
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Forms that one CPU runs best as a single native kernel: a batch row by row, and a pullback whose tape grows."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import compress
@@ -14,10 +15,10 @@ from autoloop.backends.native import ffi
 from autoloop.backends.native.passes.exits import is_failure_code
 from autoloop.ir.reader import from_jaxpr
 from autoloop.transforms import derived
-from autoloop.transforms.derived import Mask, merge, negate
+from autoloop.transforms.derived import merge, negate
 from autoloop.transforms.forms import Form, Rows, Vjp
 from autoloop.transforms.reverse import growing
-from autoloop.transforms.tracing import derivation, settings, trace
+from autoloop.transforms.tracing import Mask, derivation, settings, trace
 
 Checked = Callable[..., list[Any]]
 """Gives the results, and after them a code that is not zero if a check failed."""
@@ -66,7 +67,7 @@ def _codes(program: ClosedJaxpr) -> Mask:
 
 
 def _any_code(program: ClosedJaxpr, results: Sequence[Any]) -> Any:
-    return reduce(lax.bitwise_or, compress(results, _codes(program)), np.int32(0))
+    return reduce(operator.or_, compress(results, _codes(program)), np.int32(0))
 
 
 def _each_row(function: Checked, form: Rows, *args: Any) -> list[Any]:

@@ -13,10 +13,10 @@ from autoloop import backends, passes
 from autoloop.backends import Backend
 from autoloop.backends.host import host_p
 from autoloop.transforms import collectives, derived, lowering, normal_form, one_kernel, sharding
-from autoloop.transforms.derived import Mask, merge, negate
+from autoloop.transforms.derived import merge, negate
 from autoloop.transforms.forms import Form, Jvp, Plain, Rows, Tangent, Vjp
 from autoloop.transforms.sharding import Axes
-from autoloop.transforms.tracing import cached, plain, precision
+from autoloop.transforms.tracing import Mask, cached, plain, precision
 
 
 class Site(NamedTuple):

@@ -13,6 +13,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, jaxprs_in_params
 
 from autoloop.backends.xla.devices import NO_MESH
 
+Mask = tuple[bool, ...]
 F = TypeVar("F", bound=Callable[..., Any])
 
 _WIDE = frozenset(map(np.dtype, ["float64", "int64", "uint64", "complex128"]))

@@ -115,7 +115,9 @@ def _traced(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Close
     traced, callers = {k: each for k, each in enumerate(leaves) if isinstance(each, (Array, Scalar))}, current().callers
 
     def run(*given: Any) -> Any:
-        plain_args, plain_kwargs = structure.unflatten((dict(enumerate(leaves)) | dict(zip(traced, given))).values())
+        plain_args, plain_kwargs = jax.tree.unflatten(
+            structure, (dict(enumerate(leaves)) | dict(zip(traced, given))).values()
+        )
         return function(*plain_args, **plain_kwargs)
 
     def aval(each: Array | Scalar) -> jax.ShapeDtypeStruct:

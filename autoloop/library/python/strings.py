@@ -65,7 +65,9 @@ def operate(name: str, *values: Any) -> Any:
     if name not in _COMPARISONS:
         return text.operate(name, *values)
     ours, other = values if isinstance(values[0], Spelled) else values[::-1]
-    if name in ("eq", "ne") and (other is None or (is_number(other) and not isinstance(other, np.generic))):
+    if name in ("eq", "ne") and (
+        other is None or type(other) is tuple or (is_number(other) and not isinstance(other, np.generic))
+    ):
         return name == "ne"
     if name in ("eq", "ne") and type(other) is str and other and _is_whole_argument(ours):
         need_items("as an option")  # Compiling for each one drops the branches of the others.

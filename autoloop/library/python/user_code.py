@@ -160,7 +160,11 @@ def arithmetic(name: str, *operands: Any) -> Any:
     for k, value in enumerate(operands):
         if isinstance(value, Choice) and any(map(_may_have_operators, value.alternatives)):
             return branches.for_each(value, functools.partial(_with_operand, name, operands, k))
-    if name == "iadd" and isinstance(operands[0], (list, collections.deque)) and isinstance(operands[1], Row):
+    if (
+        name == "iadd"
+        and isinstance(operands[0], (list, collections.deque))
+        and isinstance(operands[1], (Row, objects.StandIn))
+    ):
         call(operands[0].extend, operands[1])
         return operands[0]
     plain = name[1:] if name[0] == "i" and name != "invert" else name

@@ -29,7 +29,6 @@ from autoloop.source import JAX_PACKAGES, is_user_code
 from autoloop.staging.state import pytrees
 from autoloop.values.traced import Traced
 
-T = TypeVar("T")
 
 
 class _Unbound:
@@ -132,11 +131,7 @@ def package_of_class(cls: type) -> str | None:
     return None if is_user_code(file) else package
 
 
-def _cached(function: Callable[[type], T]) -> Callable[[type], T]:
-    return functools.lru_cache(maxsize=4096)(function)
-
-
-@_cached
+@pytrees.cached
 def keeps_state_in_attributes(cls: type) -> bool:
     """Whether the attributes of an instance are all there is to it."""
     if issubclass(cls, (BaseException, StandIn)) or pytrees.is_changed_by_its_library(cls):
@@ -152,7 +147,7 @@ def keeps_state_in_attributes(cls: type) -> bool:
     )
 
 
-@_cached
+@pytrees.cached
 def is_librarys_pytree(cls: type) -> bool:
     """Whether it is taken apart and rebuilt by JAX's rules alone."""
     if cls in DICTS or issubclass(cls, (tuple, list, type(None))) or not jax.tree_util.is_tree_node(cls):
@@ -161,7 +156,7 @@ def is_librarys_pytree(cls: type) -> bool:
     return pytrees.is_changed_by_its_library(cls) or (is_librarys and not keeps_state_in_attributes(cls))
 
 
-@_cached
+@pytrees.cached
 def _slots(cls: type) -> dict[str, Any]:
     members = (item for base in cls.__mro__ if "__slots__" in vars(base) for item in vars(base).items())
     return {name: member for name, member in members if isinstance(member, types.MemberDescriptorType)}

@@ -3,9 +3,16 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
+
+T = TypeVar("T")
+
+
+def cached(function: Callable[[type], T]) -> Callable[[type], T]:
+    return functools.lru_cache(maxsize=4096)(function)
 
 
 def one_level(node: Any) -> tuple[list[Any], Any]:
@@ -13,13 +20,12 @@ def one_level(node: Any) -> tuple[list[Any], Any]:
     return jax.tree.flatten(node, is_leaf=lambda each: each is not node)
 
 
-@functools.lru_cache(maxsize=4096)
 def comes_from(cls: type, package: str) -> bool:
     """Whether it or a base is defined in the package."""
     return any(f"{base.__module__}.".startswith(f"{package}.") for base in cls.__mro__)
 
 
-@functools.lru_cache(maxsize=4096)
+@cached
 def is_changed_by_its_library(cls: type) -> bool:
     """Flax NNX's variables and modules are pytrees, and also keep their identity."""
     names = {base.__name__ for base in cls.__mro__ if base.__module__.startswith("flax.nnx.")}

@@ -1,0 +1,98 @@
+"""Gradients of NPBench's NumPy kernels, unmodified, beside `jax.grad` of their JAX ports.
+
+The loss is the sum of the port's first result, and the gradient is taken for every array of floats.
+"""
+
+import argparse
+import multiprocessing
+import statistics
+import sys
+import timeit
+import warnings
+from pathlib import Path
+
+import jax
+import numpy as np
+from npbench_suite import Kernel
+from timing import agree, timed_call
+
+from autoloop import autojit
+
+
+def gradient_of(outputs, place, args):
+    """`outputs` gives a list of arrays. The arguments that are not arrays stay constants."""
+    moving = [k for k, arg in enumerate(args) if isinstance(arg, np.ndarray) and arg.dtype.kind == "f"]
+    fixed = [k for k, arg in enumerate(args) if isinstance(arg, np.ndarray) and k not in moving]
+
+    def loss(floats, others):
+        given = dict(zip(moving + fixed, floats + others))
+        return outputs(*(given.get(k, arg) for k, arg in enumerate(args)))[place].sum()
+
+    compiled, arrays = jax.jit(jax.grad(loss)), jax.device_put([[args[k] for k in each] for each in (moving, fixed)])
+    return lambda: jax.block_until_ready(compiled(*arrays))
+
+
+def compare(description, pipe):
+    warnings.simplefilter("ignore")
+    jax.config.update("jax_enable_x64", True)
+    sys.path.insert(0, str(description.parents[1]))
+    kernel = Kernel(description)
+    args, plain, port = kernel.arguments("S"), kernel.function("_numpy"), kernel.function("_jax")
+
+    def all_arrays(*args):
+        return [*jax.tree.leaves(plain(*args)), *(arg for arg in args if np.ndim(arg))]
+
+    try:
+        who = "the port"
+        theirs = gradient_of(lambda *args: jax.tree.leaves(port(*args)), 0, args)
+        want = list(map(np.asarray, theirs()))
+        first = np.asarray(jax.tree.leaves(port(*(jax.device_put(a) if np.ndim(a) else a for a in args)))[0])
+        [place, *_] = (k for k, array in enumerate(timed_call(plain, args)[1]) if agree([array], [first]))
+        if not want or not all(np.isfinite(each).all() for each in want):
+            raise ValueError("no finite gradient")
+        pipe.send(min(timeit.repeat(theirs, number=1, repeat=3)))
+        who, ours = "autoloop", gradient_of(autojit(all_arrays, dialect="numpy"), place, args)
+        if not agree(list(map(np.asarray, ours())), want):
+            raise AssertionError("another gradient")
+        pipe.send(min(timeit.repeat(ours, number=1, repeat=3)))
+    except Exception as error:
+        pipe.send(f"{who}: {type(error).__name__}: {' '.join(str(error).split())[:60]}")
+
+
+def run_apart(description, timeout):
+    """The port's time and ours, or what went wrong."""
+    ours, theirs = multiprocessing.Pipe()
+    worker = multiprocessing.get_context("spawn").Process(target=compare, args=(description, theirs))
+    worker.start()
+    theirs.close()
+    try:
+        times = []
+        for who in "the port", "autoloop":
+            times.append(ours.recv() if ours.poll(timeout) else f"{who}: too slow")
+            if isinstance(times[-1], str):
+                return times[-1]
+        return times
+    except EOFError:
+        return f"{who}: out of memory"
+    finally:
+        worker.kill()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkout", type=Path)
+    parser.add_argument("-k", default="", help="kernel names, separated by commas")
+    parser.add_argument("--timeout", type=float, default=30, help="seconds for one contender on one kernel")
+    options, speeds = parser.parse_args(), []
+    for description in sorted(options.checkout.resolve().glob("bench_info/*.json")):
+        if not options.k or description.stem in options.k.split(","):
+            if not isinstance(times := run_apart(description, options.timeout), str):
+                speeds.append(times[0] / times[1])
+                times = f"{times[1] * 1e3:.2f} ms, {speeds[-1]:.2f}x the port's speed"
+            print(f"{description.stem:25} {times}", flush=True)
+    if speeds:
+        print(f"{statistics.geometric_mean(speeds):.2f}x over {len(speeds)} kernels, the worst {min(speeds):.2f}x")
+
+
+if __name__ == "__main__":
+    main()
