@@ -32,6 +32,7 @@ _DESCRIPTORS = (staticmethod, classmethod, property, functools.cached_property)
 _is_supported = functools.cache(raws.is_supported)
 _PLAIN_DTYPES = frozenset(map(np.dtype, "?bhilBHILfdFD"))
 _FLOAT = "number", float, False
+_BUILT_IN = frozenset({str, int, float, tuple, list, dict, type, types.FunctionType, types.CellType, types.ModuleType})
 _JAX_ARRAYS: set[type] = set()
 """The classes of concrete JAX arrays seen so far, since `isinstance` is slow for them."""
 
@@ -104,17 +105,21 @@ class Walk:
         if not static and (cls is float or cls is complex or (cls is int and -(2**63) <= value < 2**63)):
             self.leaves.append(value)
             return "number", cls, cls is int and -SMALL_INT <= value <= SMALL_INT
+        if value is None or cls is bool:
+            return "same", Pin(value)
         if id(value) in self.positions:
             return "again", self.positions[id(value)]
         if cls in PACKABLE and (spec := self._packed(value, static)):
             return spec
+        if cls is tuple and depth <= limits.INPUT_DEPTH and value and type(value[0]) in _JAX_ARRAYS:
+            return "object", objects.Shape(cls, (), len(value)), tuple(self.specs(value, static, depth + 1))
         if cls is dict and depth <= limits.INPUT_DEPTH and _are_words(value):
             self._keep(value)
             return "dict", tuple(value), tuple(self.specs(value.values(), static, depth + 1))
-        if isinstance(value, jax.Ref):
+        if cls not in _BUILT_IN and isinstance(value, jax.Ref):
             self._keep(value)
             return "ref", self._jax(value[...])
-        if isinstance(value, (jax.Array, jax.ShapeDtypeStruct)):
+        if cls not in _BUILT_IN and isinstance(value, (jax.Array, jax.ShapeDtypeStruct)):
             return self._jax(value)
         if not static and (cls is np.datetime64 or cls is np.timedelta64):
             return "time", value.dtype, self.spec(value.view(np.int64))

@@ -38,7 +38,7 @@ from autoloop.transforms.normal_form import (
 _REARRANGING = frozenset({"reshape", "broadcast", "transpose", "rev", "pad", "concatenate", "select_n"})
 _LINEAR = READS | _REARRANGING | {"convert", "optimization_barrier", "add", "sub", "neg", "reduce_sum"}
 _PRODUCTS = frozenset({"dot", "conv_general_dilated"})
-_SMALL_MATRIX = 64
+_SMALL_MATRIX = 16
 _FEW_ITEMS = 8
 
 

@@ -500,7 +500,7 @@ def test_a_large_global_is_data_and_is_written_back():
     assert compiled._cache.compiles == 1
 
 
-def test_a_table_whose_rows_grow_is_made_of_real_lists():
+def test_a_row_of_a_table_may_grow():
     def f(n):
         rows = [[0] * 2 for _ in range(n)]
         rows[3].append(1)
