@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Primitive, Var
 from jax.interpreters import ad, batching, mlir, partial_eval
 
@@ -226,6 +227,9 @@ def _batch(
     if not any(mapped) and not _effects(program, form):
         outs = _bind(program, form, site, args)
         return outs, [None] * len(outs)
+    # A NumPy array may come in 64 bits, which JAX would narrow only if the program had none of its own.
+    typed = [x.astype(aval.dtype) if isinstance(x, np.ndarray) else x for x, aval in zip(args, program.in_avals)]
+    args = [*typed, *args[len(typed) :]]
     with precision(program):
         args = [arg if dim is None else jnp.moveaxis(arg, dim, 0) for arg, dim in zip(args, dims)]
     if _is_on_cpu(site) and axis.size > 0 and (varying := _varying_by_rows(program, form, mapped)):

@@ -77,6 +77,30 @@ def test_derivatives_of_a_growing_tape_and_of_rows():
     np.testing.assert_allclose(twice(grid, 1), [[halvings(row, 1) for row in rows] for rows in grid])
 
 
+def factorial(n):
+    product = 1
+    while n > 0:
+        product, n = product * n, n - 1
+    return product
+
+
+def through_jax_functions(x, n):
+    for i in range(n):
+        for j in range(i):
+            x = x.at[j].add(jax.nn.softplus(x[i]) * jnp.clip(x[j], 0, 1) + jnp.argmax(x) + jax.nn.relu(x[0]) ** j)
+            x = jnp.tanh(x) / jnp.linalg.norm(x)
+    return x.sum()
+
+
+def test_in_32_bits():
+    with jax.enable_x64(False):
+        assert jax.vmap(autojit(factorial))(np.array([6, 3])).tolist() == [720, 6]
+        got = jax.vmap(jax.grad(autojit(through_jax_functions)))(MATRIX[:2], np.array([4, 2]))
+        want = [jax.grad(through_jax_functions)(jnp.asarray(x), n) for x, n in zip(MATRIX, (4, 2))]
+    assert got.dtype == np.float32
+    np.testing.assert_allclose(got, want, atol=1e-5)
+
+
 @pytest.mark.parametrize("is_batch", [False, True])
 @pytest.mark.parametrize("transform", [jax.jit, jax.grad])
 def test_a_program_is_exported_for_a_gpu_without_native_code(transform, is_batch):
