@@ -66,8 +66,16 @@ def check_key(key: Any) -> None:
 def hash_code(key: Any) -> Int:
     """31 bits, each of which depends on all of the key's."""
     with np.errstate(all="ignore"):
-        code = _stirred(_word(key)) * _OTHER_ODD >> np.uint64(33)
-    return int(code) if raws.is_known(code) else integers.bounded(raws.cast(code, np.dtype(int)), 0, 2**31 - 1, DATA)
+        code = _code(_word(key))
+    return int(code) if raws.is_known(code) else integers.bounded(code, 0, 2**31 - 1, DATA)
+
+
+def hash_codes(numbers: Raw) -> Raw:
+    return _code(_of_number(numbers))
+
+
+def _code(word: Raw) -> Raw:
+    return raws.cast(_stirred(word) * _OTHER_ODD >> np.uint64(33), np.dtype(int))
 
 
 def _stirred(word: Raw) -> Raw:

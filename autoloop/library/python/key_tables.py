@@ -11,7 +11,7 @@ from jax import lax
 
 from autoloop.ir.cropping import OPEN
 from autoloop.library.python import comparisons
-from autoloop.library.python.hashing import check_key, hash_code
+from autoloop.library.python.hashing import check_key, hash_code, hash_codes
 from autoloop.library.python.iterables import array_items, generator
 from autoloop.library.table import call, xp
 from autoloop.staging.containers import lists, stand_ins
@@ -23,6 +23,7 @@ from autoloop.staging.state import objects
 from autoloop.staging.state.objects import StandIn
 from autoloop.staging.templates.rows import has_rows, length_of
 from autoloop.staging.templates.unpacking import item_of
+from autoloop.staging.templates.variants import Number
 from autoloop.tracing.context import current, unnoted
 from autoloop.tracing.origins import DATA, NONE
 from autoloop.values import crops, integers, operands
@@ -167,6 +168,11 @@ class Hashed(Searched):
 
     def fill(self, keys: list[Any], values: list[Any]) -> None:
         super().fill(keys, values)
+        if has_rows(keys) and _are_plain_numbers(keys):
+            # Only a table that changes reads `codes`, so the slots are made without them.
+            column = raws.lift(operands.load(keys).leading().data)
+            self.codes[:] = lists.of_numbers(hash_codes(column), length_of(keys), Kind.PYTHON, DATA)
+            return self._index(lambda at: hash_codes(raws.take_row(column, at)))
         if has_rows(keys):
             self.codes[:] = lists.repeated(0, count := length_of(keys))
             iteration.for_each(
@@ -176,14 +182,15 @@ class Hashed(Searched):
             self.codes[:] = map(hash_code, keys)
         self._index()
 
-    def _index(self) -> None:
+    def _index(self, code_at: Callable[[Raw], Raw] | None = None) -> None:
         """Make the slots for lists in which nothing is dead."""
         count = length_of(self.codes)
         size = _power_of_two_from(integers.add(integers.mul(count, 3), _FIRST_SIZE))
         slots = crops.cropped(raws.broadcast(np.int64(_EMPTY), (OPEN,)), {0: size})
         if self.codes:
             codes = raws.lift(operands.load(self.codes, np.dtype(np.int64)).leading().data)
-            slots = _entered(slots, integers.raw(size) - 1, codes, integers.raw(count))
+            code_at = code_at or functools.partial(raws.take_row, codes)
+            slots = _entered(slots, integers.raw(size) - 1, code_at, integers.raw(count))
         self.slots[:] = lists.of_numbers(slots, size, Kind.PYTHON, DATA)
         self.used = count
         self.dead: Int = 0
@@ -286,6 +293,11 @@ def new_table(*, holds_values: bool) -> Searched:
     return Hashed(current().decisions.nesting * holds_values) if stand_ins.can_hash() else Searched()
 
 
+def _are_plain_numbers(keys: list[Any]) -> bool:
+    rows = lists.gathered(keys, NONE)
+    return len(rows.item) == len(rows.columns) == 1 and isinstance(rows.item[0], Number) and not rows.item[0].cases
+
+
 def _same(a: Any, b: Any) -> Bool:
     return truth(comparisons.eq(a, b))
 
@@ -310,9 +322,9 @@ def _power_of_two_from(count: Int) -> Int:
     return integers.bounded(size, _FIRST_SIZE, _MOST + 1, DATA)
 
 
-def _entered(slots: Raw, mask: Raw, codes: Raw, count: Raw) -> Raw:
+def _entered(slots: Raw, mask: Raw, code_at: Callable[[Raw], Raw], count: Raw) -> Raw:
     def enter(at: Raw, slots: Raw) -> Raw:
-        code = raws.take_row(codes, at)
+        code = code_at(at)
         place = lax.while_loop(lambda k: raws.take_row(slots, k) != _EMPTY, lambda k: (k + 1) & mask, code & mask)
         return lax.dynamic_update_index_in_dim(slots, code << 32 | at, place, 0, allow_negative_indices=False)
 
