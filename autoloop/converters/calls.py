@@ -30,6 +30,13 @@ class Calls(Rewriter):
 
     visit_YieldFrom = visit_Starred
 
+    def visit_List(self, node: gast.List) -> gast.AST:
+        """A list, unlike a tuple or a call, can take a number of items that only the run decides."""
+        for element in node.elts:
+            if isinstance(element, gast.Starred) and isinstance(node.ctx, gast.Load) and not hasattr(element, "direct"):
+                element.value, element.direct = self.context.call("new_list", element.value), True
+        return self.generic_visit(node)
+
     def visit_FunctionDef(self, node: gast.FunctionDef) -> gast.AST:
         node.decorator_list = [at(value, self.context.call("decorating", value)) for value in node.decorator_list]
         return super().visit_FunctionDef(node)

@@ -38,6 +38,7 @@ class Decisions:
     `streams` says whether the random generators that the function makes are data, and `catches` whether `try` is
     traced so that it can catch at run time. Each is `None` until something needs it. `recursive` says of a function
     whether it is traced once for all its calls, and `memoises` whether `functools.cache` is then a dict at run time.
+    With `bounds_lists`, only a list of lists grows without a bound, so that it can hold copies of the others.
 
     `hashes` says whether sets and dicts may be hash tables, and `nesting` how deep the containers in such a dict go.
     Those made at `tables` are stand-ins only as hash tables. Those `keyed_by_constants` are real for as long as loops
@@ -61,6 +62,7 @@ class Decisions:
     uses_jax: bool = False
     any_size: bool = False
     padded: str = ""
+    bounds_lists: bool = False
     packs: bool = True
     rows_grow: bool = False
     hashes: bool = True

@@ -240,7 +240,8 @@ def lost_write(found: Seal, what: str, place: places.Place | None = None) -> Ref
         found.origins,
         f"{what} is changed in place while something else still refers to it, and the compiled code{line} "
         "keeps a copy instead of a reference.",
-        "Store a copy (`x.copy()`), or make a new value instead of changing this one.",
+        "Store a copy (`x.copy()`), or make a new value instead of changing this one. "
+        "Where objects link to each other, keep their fields in lists, and link by position.",
         place,
     )
 

@@ -203,3 +203,52 @@ def test_a_change_to_what_a_call_made_is_refused():
             box += inner + 1
 
     assert_refused(lambda xs: fill(xs[0] * 9, np.zeros(2)), FLOATS, match="keeps a copy")
+
+
+def collect_sums(parts, path, found, left):
+    if left == 0:
+        found.append(path.copy())
+    for part in parts:
+        if part <= left:
+            path.append(part)
+            collect_sums(parts, path, found, left - part)
+            path.pop()
+
+
+def test_backtracking_collects_its_solutions():
+    def sums(parts):
+        collect_sums(parts, [], found := [], parts.sum())
+        return found
+
+    assert_same(sums, np.array([1, 2, 3]))
+
+
+def collect_paths(depth, path, found):
+    if depth % 7 == 0:
+        found.append(path.copy())
+    if depth > 0:
+        path.append(depth)
+        collect_paths(depth - 1, path, found)
+        path.pop()
+
+
+def test_a_solution_may_outgrow_its_first_capacity():
+    def paths(depths):
+        collect_paths(depths[0], [], found := [])
+        return found
+
+    assert_same(paths, np.array([101]))
+
+
+def test_a_star_takes_a_list_of_any_length():
+    def framed(parts):
+        return [0, *(part for part in parts if part > 1), *parts[: parts[0]].tolist(), 9]
+
+    assert_same(framed, np.array([2, 1, 3]))
+
+
+def test_a_subclass_of_list_is_reversed():
+    class Stack(list):
+        pass
+
+    assert_same(lambda x: list(reversed(Stack([x, 1]))), 2.0)

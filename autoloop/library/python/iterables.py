@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from autoloop.ir.cropping import OPEN
 from autoloop.library import known
 from autoloop.library.table import call, implements
 from autoloop.operators import NO_VALUE
@@ -114,7 +116,8 @@ def _reversed(sequence: Any) -> Any:
         raise TypeError("the object is not reversible")
     if objects.keeps_state_in_attributes(type(sequence)):
         return call(list, reversed(sequence))
-    steps: Any = source_of(sequence)
+    if not isinstance(steps := source_of(sequence), Steps):
+        return reversed(sequence)
     length = steps.length()
     return Lazy(lambda: Steps(lambda: length, lambda k: steps.at(integers.sub(integers.sub(length, 1), k)), steps.fit))
 
@@ -156,6 +159,25 @@ def _product(*iterables: Any, repeat: int = 1) -> Lazy:
 
     total = functools.reduce(operator.mul, sizes, 1)
     return Lazy(lambda: Steps(lambda: total, at, max((pool.fit for pool in pools), default=Fit.ARRAY)), push)
+
+
+@implements(itertools.permutations, always=True, takes_choices=True)
+def _permutations(iterable: Any, r: Any = None) -> Any:
+    pool = _as_steps(list(iterable) if type(iterable) is list else iterable)
+    size = max(operator.index(pool.length()), 0)
+    count = size if r is None else operator.index(r)
+    if (total := math.perm(size, count)) > OPEN:
+        return itertools.permutations(map(pool.at, range(size)), count)
+
+    def at(k: Any) -> tuple[Any, ...]:
+        """Each digit of `k` picks among the items that those before it have left."""
+        places: list[Any] = []
+        for left in range(size - count + 1, size + 1):
+            k, digit = divmod(k, left)
+            places = [digit, *(place + (place >= digit) for place in places)]
+        return tuple(pool.at(integers.within(place, 0, size - 1)) for place in places)
+
+    return Lazy(lambda: Steps(lambda: total, at, pool.fit))
 
 
 @implements(np.ndindex, always=True)

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 
 from autoloop.ir.cropping import OPEN
 from autoloop.staging.templates.leaves import avals_of
-from autoloop.staging.templates.variants import Template
+from autoloop.staging.templates.variants import Listing, Template
 from autoloop.tracing import limits
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import Loop, Origins
@@ -18,6 +18,7 @@ from autoloop.values.traced import origins_of
 
 TOO_LONG = f"A list built in this loop needs more than {limits.LIST_BYTES >> 30} GiB.", "Keep fewer items."
 _FIRST_CAPACITY = 1024
+_INNER, _FIRST_INNER_CAPACITY = "inner lists", 32
 _RESERVED_BYTES = 2**24
 """A list that may need more than this grows as it goes, or else starts small, if the call can start over."""
 
@@ -29,6 +30,10 @@ def room_for(
     trace = current()
     crops.prefer_constant(origins_of(trips))
     item_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in avals_of(item)) or 1
+    if trace.decisions.bounds_lists and crops.are_possible():
+        # One capacity for all, or a recursion and the loops in it would outbid each other for ever.
+        is_outer = any(isinstance(each, Listing) for each in item)
+        return (OPEN, None) if is_outer else (trace.decisions.capacities.get(_INNER, _FIRST_INNER_CAPACITY), _INNER)
     proven = math.inf if trips is None else base + max(integers.upper(trips), 0) * growth
     if proven * item_bytes <= (_RESERVED_BYTES if trace.direct else limits.LIST_BYTES):
         return int(proven), None

@@ -10,7 +10,9 @@ import numpy as np
 from autoloop.ir.cropping import OPEN, is_open
 from autoloop.staging.templates.numbers import leaf_dtypes
 from autoloop.staging.templates.variants import Const, Listing, Number, Record, Run, Template, Tensor, Variant, Words
+from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA
+from autoloop.tracing.signals import Restart
 from autoloop.values import crops
 from autoloop.values import raw as raws
 from autoloop.values.integers import Int
@@ -73,6 +75,10 @@ def open_lengths(item: Template) -> list[dict[int, Int]]:
                 k: n for k in axes if isinstance(variant, Tensor) and (n := crops.named(variant.lengths[k])) is not None
             }
             if len(lengths) < len(axes):
+                trace = current()
+                if isinstance(variant, Run) and trace.has_recursed and not trace.decisions.bounds_lists:
+                    trace.decisions.bounds_lists = True  # Padding would leave no stack for the recursion.
+                    raise Restart
                 crops.need_padding(
                     getattr(variant, "origins", DATA), "The items of a list have lengths without a bound."
                 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable, Hashable, Sequence
@@ -32,6 +33,7 @@ from autoloop.tracing import failures
 from autoloop.tracing.context import Block, current
 from autoloop.tracing.guesses import ListFull
 from autoloop.tracing.origins import Origins
+from autoloop.tracing.signals import refuse
 from autoloop.values import crops, integers, operands, windows
 from autoloop.values import raw as raws
 from autoloop.values.array import adopt
@@ -178,13 +180,17 @@ def _extended(first: Rows, later: Sequence[Rows], capacity: int, limit: Hashable
     room = capacity if in_place else max(first.room + sum(piece.room for piece in later), capacity)
     columns = [raws.resize(raws.lift(column), 0, room) for column in first.columns]
     end = integers.add(first.start, first.length)
+
+    def require(length: Int) -> None:
+        if limit is not None and (is_full := integers.less(capacity, length)) is not False:
+            failures.record(integers.flag(is_full), lambda: ListFull(limit, capacity))
+
+    if first.room > capacity:
+        require(end)
     for piece in later:
         piece = piece if integers.same(piece.start, 0) else piece.sliced(0, 1, piece.length)
-        if limit is not None:
-            # A piece is written whole, so in place there must be room for its padding too.
-            is_full = integers.less(capacity, integers.add(end, piece.room if in_place else piece.length))
-            if is_full is not False:
-                failures.record(integers.flag(is_full), lambda: ListFull(limit, capacity))
+        # A piece is written whole, so in place there must be room for its padding too.
+        require(integers.add(end, piece.room if in_place else piece.length))
         columns = [_written(column, block, end) for column, block in zip(columns, piece.columns)]
         end = integers.add(end, piece.length)
     columns = [raws.resize(column, 0, capacity) for column in columns]
@@ -242,6 +248,7 @@ def retyped(rows: Rows, item: Template) -> Rows:
         return rows.with_columns(item, blank_columns(item, rows.room))
     if len(item) == 1 and isinstance(item[0], Number) and not item[0].cases:
         return rows.with_columns(item, [raws.cast(rows.columns[0], item[0].dtype)])
+    open_lengths(item)  # It starts over if the items cannot lie side by side.
     return mapped(rows, lambda value, is_old: (item, value))
 
 
@@ -261,7 +268,14 @@ def mapped(rows: Rows, convert: Callable[[Any, IsOld], tuple[Template, Any]], is
             finally:
                 trace.checks, trace.crops = was
 
-    columns = jax.vmap(one, axis_size=rows.room)(*map(raws.lift, rows.columns))
+    failure_count, columns = len(trace.failures), None
+    with contextlib.suppress(NotImplementedError):  # A cropped window has no rule for batches.
+        columns = jax.vmap(one, axis_size=rows.room)(*map(raws.lift, rows.columns))
+    if columns is None or len(trace.failures) > failure_count:
+        refuse(
+            "A list holds other lists whose lengths cannot be bounded.",
+            "Append their items to one flat list, and their lengths to another.",
+        )
     return rows.with_columns(results[0], columns).cropped()
 
 

@@ -7,7 +7,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.oracle import assert_same, define
+from tests.oracle import assert_same, assert_staged, define
 
 X = np.array([3.0, -1.0, 4.0, 1.0, -5.0, 9.0, 1.0, -6.0, 5.0, 3.0])
 
@@ -52,3 +52,27 @@ def test_known_values_stay_constants():
         return np.zeros(sizes[-1]) + x[0], np.ones(heapq.heappop(heap)), dict.fromkeys(itertools.accumulate(range(30)))
 
     assert_same(f, X)
+
+
+def shortest_tour(d):
+    best = np.inf
+    for p in itertools.permutations(range(1, len(d))):
+        best = min(best, d[0, p[0]] + sum(d[a, b] for a, b in zip(p, p[1:])))
+    return best
+
+
+def test_a_loop_over_permutations_is_staged():
+    assert_staged(shortest_tour, np.random.default_rng(0).random((8, 8)))
+    assert_same(shortest_tour, np.random.default_rng(0).random((8, 8)))
+
+
+@pytest.mark.parametrize("r", [None, 0, 2, 5, -1])
+@pytest.mark.parametrize("items", [np.array([3, 1, 4, 1]), "abc", [], [1, "a", 2.0]])
+def test_permutations_come_in_their_order(items, r):
+    def listed(items):
+        found = []
+        for each in itertools.permutations(items, r):
+            found.append(each)  # noqa: PERF402
+        return found, next(itertools.permutations(items, r), None)
+
+    assert_same(listed, items)
