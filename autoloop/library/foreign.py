@@ -35,6 +35,7 @@ from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA
 from autoloop.tracing.signals import need_constant
 from autoloop.values.array import Array
+from autoloop.values.scalar import Scalar
 from autoloop.values.traced import origins_of
 
 Args = Sequence[Any]
@@ -254,7 +255,13 @@ def _call_standard(function: Any, package: str, args: Args, kwargs: Kwargs) -> A
             return functools.partial(call, value)
         return value
 
-    return known.adopted(function(*map(prepare, args), **{name: prepare(value) for name, value in kwargs.items()}))
+    try:
+        return known.adopted(function(*map(prepare, args), **{name: prepare(value) for name, value in kwargs.items()}))
+    except TypeError:
+        # It may take only real numbers, as `Decimal` does.
+        if package != "builtins" and (ours := [each for each in (*args, *kwargs.values()) if isinstance(each, Scalar)]):
+            need_constant(origins_of(ours), f"by `{name_of(function)}`")
+        raise
 
 
 def _is_users_function(value: Any) -> bool:

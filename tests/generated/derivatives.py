@@ -19,7 +19,8 @@ EXPRESSIONS = (
 )  # fmt: skip
 CONDITIONS = ("{e} > 0.3141", "{e} < {e} + 0.0271", "{i} != {i}", "n > 2")
 STATEMENTS = (
-    "p = np.sin({e} + 0 * x[0])", "q += 0.1 * np.sin({e})", "y[{i}] = np.sin({e} + 0 * p)", "y[{i}] *= np.sin({e})", "p, q = q, p",
+    "p = np.sin({e} + 0 * x[0])", "q += 0.1 * np.sin({e})", "y[{i}] = np.sin({e} + 0 * p)", "p, q = q, p",
+    "y[{i}] *= np.sin({e})",
     "t[{i}, {i}] += 0.2 * np.sin({e})", "t[{i}] = np.sin(y * {e})", "y = np.sin(y + {e})", "y[1:] = y[:-1] * 0.9",
     "a, b = {i}, {i}; r = np.sqrt((x[a] - x[b]) ** 2); q += np.sin(r) if a != b else 0.0",
 )  # fmt: skip

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 
-from autoloop.ir import walk
+from autoloop.ir import dependents, walk
 from autoloop.ir.reader import from_jaxpr
 from autoloop.passes.cost import multiplications
 from autoloop.staging.control import blocks
@@ -45,6 +45,7 @@ from autoloop.values.traced import Kind, origins_of
 _MOST_PASSES = 40
 _MOST_SHAPES = 3
 _MANY_ITEMS, _MOST_LAYERS, _PRODUCTS_PER_ITEM = 1 << 21, 256, 100
+_ITEMS_PER_OPERATION = 1 << 13  # Compiling an operation again costs as much as copying so many in 300 calls.
 _MANY_VARIANTS = 12
 """So many that, if a pass still doubles them, they will never settle: text that the loop makes longer."""
 
@@ -119,8 +120,11 @@ class _StagedLoop:
         is_short = isinstance(self.trips, int) and self.trips <= _MOST_LAYERS and not self.stops
         if items <= _MANY_ITEMS or not is_short:
             return
-        products = (multiplications(op) for op in walk(from_jaxpr(self.body).ops) if op.name == "dot")
-        if sum(products) * (self.most or 0) < _PRODUCTS_PER_ITEM * items:
+        body, per_step = from_jaxpr(self.body), items / (self.most or 1)
+        varying = dependents(body, body.params)
+        ops = [op for op in walk(body.ops) if not varying.isdisjoint(op.outputs)]
+        products = sum(multiplications(op) for op in ops if op.name == "dot")
+        if products < _PRODUCTS_PER_ITEM * per_step and per_step > _ITEMS_PER_OPERATION * len(ops):
             cause = "It picks from a list of large arrays, which a compiled loop would have to copy."
             raise NeedsConstant(self.inside, cause, "Stack the arrays beforehand.", self.loop.place)
 

@@ -19,7 +19,7 @@ import typing
 from collections.abc import Callable, Iterable
 from datetime import date, time, timedelta
 from decimal import Decimal
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -28,7 +28,6 @@ from jax.tree_util import PyTreeDef
 from autoloop.source import JAX_PACKAGES, is_user_code
 from autoloop.staging.state import pytrees
 from autoloop.values.traced import Traced
-
 
 
 class _Unbound:

@@ -3,11 +3,13 @@
 import bisect
 import heapq
 import itertools
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pytest
 
-from tests.oracle import assert_same, assert_staged, define
+from tests.oracle import assert_refused, assert_same, assert_staged, define
 
 X = np.array([3.0, -1.0, 4.0, 1.0, -5.0, 9.0, 1.0, -6.0, 5.0, 3.0])
 
@@ -76,3 +78,8 @@ def test_permutations_come_in_their_order(items, r):
         return found, next(itertools.permutations(items, r), None)
 
     assert_same(listed, items)
+
+
+def test_a_class_that_takes_only_real_numbers_gets_constants():
+    assert_same(lambda a, b: float(Decimal(a) / Decimal(b) + Decimal(Fraction(a, 4).numerator)), 2, 0.5)
+    assert_refused(lambda x: float(Decimal(x[0])), np.ones(2), match="Decimal")
