@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 
+from autoloop import operators
 from autoloop.jit.copies import Copy, is_argument
 from autoloop.jit.outside import Outside
 from autoloop.staging.containers import stand_ins
@@ -113,6 +114,9 @@ class Results(Exporter):
             return lambda run: run.originals[position]
         elif id(value) in current().sites:
             stand_ins.require(value, "in a result")
+        elif _is_made_in_trace(value) and _holds_nothing(value):
+            code, names, closure = value.__code__, value.__globals__.real, value.__closure__
+            return lambda run: types.FunctionType(code, names, closure=closure)
         elif hidden_state.has_hidden_state(value) or _is_made_in_trace(value):
             what = "function" if callable(value) else "generator or other stateful object"
             refuse(
@@ -128,6 +132,13 @@ def _write_ref(position: int, contents: Plan, run: Run) -> None:
 
 def _write_attributes(position: int, changed: Plan, run: Run) -> None:
     objects.update(run.originals[position], changed(run))
+
+
+def _holds_nothing(function: Any) -> bool:
+    """As the factory of a `defaultdict` mostly does not. Outside a trace its code is plain Python."""
+    if type(function) is not types.FunctionType or function.__defaults__ or function.__kwdefaults__ or vars(function):
+        return False
+    return all(objects.contents(cell).get(None) is operators for cell in function.__closure__ or ())
 
 
 def _is_made_in_trace(value: Any) -> bool:

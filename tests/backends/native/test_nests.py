@@ -71,6 +71,6 @@ def test_what_may_leave_the_process_holds_no_native_code():
 
 def test_an_unknown_calling_convention_falls_back_to_xla(monkeypatch):
     monkeypatch.setattr(ffi, "KNOWN_VERSIONS", set())
-    monkeypatch.setattr(ffi, "_is_available", ffi._is_available.__wrapped__)
+    monkeypatch.setattr(ffi, "is_available", ffi.is_available.__wrapped__)
     with pytest.warns(UserWarning, match="run on XLA"):
         assert not has_nest(autojit(decay), X, 0.7)

@@ -298,3 +298,21 @@ def unchanged_bytearray(keys):
 )
 def test_a_real_container_gives_way_to_a_stand_in(function):
     assert_same(function, KEYS)
+
+
+START = 5
+
+
+def pairs_counted(keys):
+    after = defaultdict(lambda: START)
+    for key, following in zip(keys, keys[1:]):
+        after[key * 7 + following] += 1
+    return after
+
+
+def test_a_factory_that_holds_nothing_leaves_with_its_dict(monkeypatch):
+    after, look_up = assert_same(pairs_counted, KEYS), autojit(lambda after: after[len(after) + 70])
+    assert after[77] == look_up(autojit(pairs_counted)(KEYS)) == 5
+    monkeypatch.setitem(globals(), "START", 6)
+    assert after[78] == look_up(autojit(pairs_counted)(KEYS)) == 6
+    assert_refused(lambda keys: defaultdict(lambda: keys[0]), KEYS, match="outlive")
