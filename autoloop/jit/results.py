@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 
@@ -20,7 +20,7 @@ from autoloop.tracing.context import current
 from autoloop.tracing.signals import refuse
 from autoloop.values.array import Array, dispute
 from autoloop.values.raw import Raw
-from autoloop.values.scalar import kind_of
+from autoloop.values.scalar import is_number, kind_of
 from autoloop.values.traced import Kind, Traced
 
 
@@ -103,6 +103,23 @@ class Results(Exporter):
             return False
         return bool(objects.changed_keys(value, copy.first, objects.contents(value)))
 
+    def factory(self, function: Any) -> Plan:
+        """It gets the numbers that it closes over as they are in the run."""
+        if type(function) is not types.FunctionType or not _is_made_in_trace(function):
+            return super().factory(function)
+        code, names, cells = function.__code__, cast(Namespace, function.__globals__).real, function.__closure__ or ()
+        held = [objects.contents(cell).get(None) for cell in cells]
+        numbers = {k: self.plan(each) for k, each in enumerate(held) if is_number(each)}
+        defaults, keywords = self.plan(function.__defaults__), self.plan(function.__kwdefaults__)
+
+        def build(run: Run) -> Any:
+            closure = (types.CellType(numbers[k](run)) if k in numbers else cell for k, cell in enumerate(cells))
+            made = types.FunctionType(code, names, None, defaults(run), tuple(closure))
+            made.__kwdefaults__ = keywords(run)
+            return made
+
+        return build
+
     def opaque(self, value: Any) -> Plan:
         if id(value) in self.outside.functions:
             value = self.outside.functions[id(value)]
@@ -115,8 +132,7 @@ class Results(Exporter):
         elif id(value) in current().sites:
             stand_ins.require(value, "in a result")
         elif _is_made_in_trace(value) and _holds_nothing(value):
-            code, names, closure = value.__code__, value.__globals__.real, value.__closure__
-            return lambda run: types.FunctionType(code, names, closure=closure)
+            return self.factory(value)
         elif hidden_state.has_hidden_state(value) or _is_made_in_trace(value):
             what = "function" if callable(value) else "generator or other stateful object"
             refuse(

@@ -4,5 +4,5 @@ from typing import NamedTuple
 
 
 class Note(NamedTuple):
-    name: str  # A pass ("vectorise", "unroll", "kernels"), or how it runs ("native", "vectors", "threads").
+    name: str  # A pass ("vectorise", "unroll"), or how it runs ("native", "vectors", "threads", "sequential").
     scope: str  # The loop's name stack.

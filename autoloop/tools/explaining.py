@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from autoloop.backends.xla import sequential
 from autoloop.jit.function import unwrapped
 from autoloop.jit.inspection import Inspection, inspect_call
 from autoloop.jit.program import innermost
@@ -166,6 +167,8 @@ def _how_it_runs(passes: Collection[str], inspection: Inspection) -> str:
     if "native" in passes:
         means = " and ".join(name for name in ("vectors", "threads") if name in passes)
         return f"It runs as native code, on {means or 'one thread, without vectors'}."
+    if "sequential" in passes:
+        return f"It runs on XLA. {sequential.COST}"
     if inspection.is_native:
         return "It needs no loop in native code."
     return f"It runs on XLA, because {inspection.obstacle}." if inspection.obstacle else "It runs on XLA."

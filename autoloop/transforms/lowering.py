@@ -1,6 +1,7 @@
 """Hands a program to XLA, through the optimisation passes. On one CPU, its loop nests become native code."""
 
 import functools
+import warnings
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ from autoloop import backends, passes
 from autoloop.backends import Backend
 from autoloop.backends.host import is_host_call
 from autoloop.backends.native import ffi, raising
-from autoloop.backends.xla import callbacks, pipeline
+from autoloop.backends.xla import callbacks, pipeline, sequential
 from autoloop.backends.xla.devices import Devices
 from autoloop.backends.xla.finished_rows import without_finished_rows
 from autoloop.ir import Op
@@ -41,7 +42,10 @@ def lower(ctx: Any, program: ClosedJaxpr, form: Form, backend: Backend, *args: A
             program = expand(program)
         if has_effects(program):
             program = _with_callbacks(program, devices)
-        optimised = optimise(program, platforms[0] if len(platforms) == 1 else "any", "xla" if is_portable else backend)
+        platform, notes = platforms[0] if len(platforms) == 1 else "any", list[Note]()
+        optimised = optimise(program, platform, "xla" if is_portable else backend, notes)
+        if any(note.name == "sequential" for note in notes):
+            warnings.warn(f"A loop does not vectorise. {sequential.COST} `autoloop.explain` shows which.", stacklevel=1)
         return callbacks.lower_plainly(ctx, jaxpr_as_fun(optimised), args, has_calls=bool(program.effects))
 
 

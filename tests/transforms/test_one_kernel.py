@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from autoloop import autojit
+from autoloop import autojit, explain
 from tests.transforms.programs import differences
 
 RNG = np.random.default_rng(0)
@@ -107,9 +107,25 @@ def test_a_program_is_exported_for_a_gpu_without_native_code(transform, is_batch
     function, argument = transform(autojit(eliminate, checks=False)), MATRIX
     if is_batch:
         function, argument = jax.vmap(function), np.stack([MATRIX, MATRIX])
-    text = jax.export.export(jax.jit(function), platforms=["cuda"])(jnp.asarray(argument)).mlir_module()
+    with pytest.warns(UserWarning, match="does not vectorise"):
+        text = jax.export.export(jax.jit(function), platforms=["cuda"])(jnp.asarray(argument)).mlir_module()
     assert "stablehlo.while" in text
     assert "custom_call @autoloop" not in text
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_loop_that_vectorises_is_array_operations_on_a_gpu(monkeypatch):
+    def squares(x):
+        out = jnp.zeros(1000)
+        for i in range(1000):
+            out[i] = x[i] ** 2
+        return out
+
+    exported = jax.export.export(jax.jit(autojit(squares)), platforms=["cuda"])(jnp.ones(1000))
+    assert "stablehlo.while" not in exported.mlir_module()
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert "launching GPU kernels" in str(explain(halvings, jnp.ones(2), 0))
+    assert "launching GPU kernels" not in str(explain(squares, jnp.ones(1000)))
 
 
 def skips_equal_indices(p):

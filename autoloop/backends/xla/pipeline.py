@@ -15,6 +15,7 @@ from autoloop.backends.xla.precompute import precompute
 from autoloop.backends.xla.reductions import stream_reductions
 from autoloop.backends.xla.rounding import keep_rounding
 from autoloop.backends.xla.running_sums import loop_running_sums
+from autoloop.backends.xla.sequential import note_sequential_loops
 from autoloop.backends.xla.strides import lengthen_steps
 from autoloop.backends.xla.threads import use_threads
 from autoloop.backends.xla.windows import trim_windows
@@ -88,6 +89,8 @@ def optimise(
             run("library_products")
             run("threads")
             run("magnitudes")
+        elif platform != "any":
+            note_sequential_loops(block, notes)
         keep_division(block)
         keep_rounding(block)
         run("dead_code")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import types
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -131,9 +132,10 @@ class Exporter:
         order = self.key_order(value) if isinstance(value, dict) and key_order.times_of(value) else None
 
         keys = self.keys(shape.keys)
+        extra = self.factory(shape.extra) if shape.cls is collections.defaultdict else lambda run: shape.extra
 
         def build_mutable(run: Run) -> Any:
-            made = run.made[key] = shape.empty()
+            made = run.made[key] = shape._replace(extra=extra(run)).empty()
             shape._replace(keys=keys(run)).fill(made, [field(run) for field in fields])
             if order:
                 objects.put_in_order(made, order(run))
@@ -159,6 +161,10 @@ class Exporter:
 
     def opaque(self, value: Any) -> Plan:
         return lambda run: value
+
+    def factory(self, function: Any) -> Plan:
+        """Of a `defaultdict`."""
+        return lambda run: function
 
     def scalar(self, value: Scalar) -> Plan:
         if isinstance(value, Mixed):

@@ -315,4 +315,9 @@ def test_a_factory_that_holds_nothing_leaves_with_its_dict(monkeypatch):
     assert after[77] == look_up(autojit(pairs_counted)(KEYS)) == 5
     monkeypatch.setitem(globals(), "START", 6)
     assert after[78] == look_up(autojit(pairs_counted)(KEYS)) == 6
-    assert_refused(lambda keys: defaultdict(lambda: keys[0]), KEYS, match="outlive")
+    assert_refused(lambda keys: lambda: keys[0], KEYS, match="outlive")
+
+
+def test_a_factory_gives_the_number_that_it_closed_over():
+    compiled = autojit(lambda keys, start: defaultdict(lambda more=keys[0]: start + more))
+    assert [compiled(KEYS, start)["new"] for start in (4, 5)] == [7, 8]
