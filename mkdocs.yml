@@ -16,6 +16,7 @@ nav:
       - Migrating a NumPy loop: migrating.md
       - Derivatives, batching and sharding: transformations.md
       - From hand-written JAX: from-jax.md
+      - From Numba: from-numba.md
       - The primitives: primitives.md
       - Writing an overload: overloads.md
       - Examples: examples.md
