@@ -69,30 +69,33 @@ def observe_in_place(fn, args, kwargs) -> Observation:
 
 def difference(expected, actual, where="the result", strictness=USUAL) -> str | None:
     """How two values differ, or `None`."""
-    mismatch = f"{where}: expected {expected!r}, got {actual!r}"
+
+    def mismatch():
+        return f"{where}: expected {expected!r}, got {actual!r}"
+
     if isinstance(expected, _NUMBERS):
         if not isinstance(actual, _NUMBERS) or (strictness.types and type(expected) is not type(actual)):
-            return f"{mismatch} ({type(expected).__name__} against {type(actual).__name__})"
-        return None if _close(expected, actual, strictness) else mismatch
+            return f"{mismatch()} ({type(expected).__name__} against {type(actual).__name__})"
+        return None if _close(expected, actual, strictness) else mismatch()
     if isinstance(expected, jax.Array) and isinstance(actual, jax.Array):
         expected, actual = np.asarray(expected), np.asarray(actual)
     if _name_of_type(expected) != _name_of_type(actual):
-        return f"{mismatch} ({type(expected).__name__} against {type(actual).__name__})"
+        return f"{mismatch()} ({type(expected).__name__} against {type(actual).__name__})"
     if isinstance(expected, np.ndarray):
         alike = (expected.shape, expected.dtype) == (actual.shape, actual.dtype)
-        return None if alike and _close(expected, actual, strictness) else mismatch
+        return None if alike and _close(expected, actual, strictness) else mismatch()
     if isinstance(expected, (list, tuple, deque)):
         if len(expected) != len(actual):
-            return mismatch
+            return mismatch()
         pairs = zip(itertools.count(), expected, actual)
     elif isinstance(expected, dict):
         if difference(list(expected), list(actual), where, strictness):
-            return mismatch
+            return mismatch()
         pairs = zip(expected, expected.values(), actual.values())
     elif hasattr(expected, "__dict__") and not callable(expected):
         return difference(dict(sorted(vars(expected).items())), dict(sorted(vars(actual).items())), where, strictness)
     else:
-        return None if callable(expected) or expected == actual else mismatch
+        return None if callable(expected) or expected == actual else mismatch()
     found = (difference(a, b, f"{where}[{key!r}]", strictness) for key, a, b in pairs)
     return next(filter(None, found), None)
 
@@ -104,6 +107,8 @@ def _name_of_type(value):
 
 def _close(expected, actual, strictness) -> bool:
     a, b = np.asarray(expected), np.asarray(actual)
+    if a.dtype == b.dtype and a.dtype.kind in "biufc" and a.tobytes() == b.tobytes():
+        return True
     if a.dtype.names:
         return all(_close(a[name], b[name], strictness) for name in a.dtype.names)
     inexact = [each.real.dtype.itemsize for each in (a, b) if each.dtype.kind in "fc"]
