@@ -22,7 +22,7 @@ from autoloop.jit.sizes import LONGEST, Length, Open, Pattern, Position, leaf_at
 from autoloop.jit.stores import Stores
 from autoloop.library import border
 from autoloop.library.jax_state import Ref
-from autoloop.library.python import given_dicts
+from autoloop.library.python import given_dicts, numba_containers
 from autoloop.library.python.typed_buffers import ByteArray
 from autoloop.library.random import streams
 from autoloop.library.random.states import Sort
@@ -82,12 +82,14 @@ class Copier:
         self.stores = Stores(self)
         self.streams: list[tuple[int, streams.Stream, tuple[Any, ...]]] = []
         self.byte_arrays: list[tuple[int, ByteArray, Array, Raw]] = []
+        self.typed: list[int] = []
+        """The positions of Numba's containers."""
         self.encoded: dict[int, int] = {}
         """The position of each array of records, times or strings, by the id of its stand-in."""
         self.refs: list[tuple[int, Ref, Raw]] = []
         self.structures: list[PyTreeDef] = []
         self.roots_of_leaves: dict[Position, Hashable] = {}
-        self.narrowed = False
+        self.narrowed = self._is_in_typed = False
         self._functions: dict[int, types.FunctionType] = {}
         self._made: list[Any] = []
         self._root: Hashable = None
@@ -315,6 +317,15 @@ class Copier:
         self._made[position] = made = streams.stand_in(sort, parts)
         self.copies[id(made)] = Copy(made, position, None, self._root)
         self.streams.append((position, made, made.saved()))
+        return made
+
+    def _typed(self, name: str, contents: Spec, types: tuple[Any, ...], cls: str) -> Any:
+        position, _ = self.reserve(), self.reserve()
+        is_item, self._is_in_typed = self._is_in_typed, True
+        self._made[position] = made = numba_containers.given(self._build(contents, name), types, cls, is_item)
+        self._is_in_typed = is_item
+        self.copies[id(made)] = Copy(made, position, None, self._root)
+        self.typed.append(position)
         return made
 
     def _method(self, name: str, method: str, owner: Spec) -> Any:

@@ -17,6 +17,7 @@ from autoloop.jit.outside import Outside
 from autoloop.jit.packs import PACKED
 from autoloop.jit.results import Results
 from autoloop.jit.stores import write_arrays, write_table
+from autoloop.library.python import numba_containers
 from autoloop.library.random import states
 from autoloop.staging.containers import handles
 from autoloop.staging.state import objects, pytrees
@@ -167,10 +168,13 @@ class DirectResults(Results):
         changes += self._changes_to_stores() + self.changes_to_jax_state()
         for position, stream, first in self.outside.copier.streams:
             if any(map(operator.is_not, now := stream.saved(), first)):
+                self.advanced.append(position)
                 changes.append(functools.partial(_write_store, states.restore, position, [self.plan(now)]))
         for position, made, data, contents in self.outside.copier.byte_arrays:
             if made._data is not data or data.buffer.root.value is not contents:
                 changes.append(functools.partial(_write_store, _write_bytes, position, [self.plan(made._data)]))
+        if changes:
+            changes += [functools.partial(_write_typed, position) for position in self.outside.copier.typed]
         if not (arrays or changes):
             return None
 
@@ -260,6 +264,10 @@ def _original(position: int, run: Run) -> Any:
 
 def _write_store(write: Callable[..., None], position: int, contents: list[Plan], run: Run) -> None:
     write(run.originals[position], *[plan(run) for plan in contents])
+
+
+def _write_typed(position: int, run: Run) -> None:
+    numba_containers.write_back(run.originals[position], *run.originals[position + 1])
 
 
 def _write_bytes(original: bytearray, data: np.ndarray) -> None:

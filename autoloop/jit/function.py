@@ -26,6 +26,7 @@ from autoloop.jit.packs import Packing
 from autoloop.jit.program import Request, last_line, refusal_at
 from autoloop.jit.running import HopeFailed, Runner
 from autoloop.jit.stages import Lowered, TracedStage
+from autoloop.library.random import states
 from autoloop.staging.control import effects
 from autoloop.tracing import limits
 from autoloop.tracing.guesses import WrongGuess
@@ -113,6 +114,15 @@ class Compiled(Generic[P, R]):
         if error_state.traps_errors() and runner.program.is_plain_numpy:
             self._cache.warn("errstate", error_state.WARNING.format(self._cache.name))
             return self._function(*args, **kwargs)
+        if runner.program.advanced:
+            # Another thread may have drawn since the states were read.
+            with states.held(walk.originals[position] for position in runner.program.advanced):
+                return self._call_directly(*self._find(args, kwargs, True), args, kwargs)
+        return self._call_directly(key, runner, walk, args, kwargs)
+
+    def _call_directly(
+        self, key: Key, runner: Runner, walk: Walk, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
         try:
             return runner.run(walk, None) if runner.program.hopeful else self._run(key, runner, walk, args, kwargs)
         except HopeFailed:

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from autoloop.jit.packs import PACKABLE, PACKED, SMALL_INT, Pack, Packing, Uneven
+from autoloop.library.python import numba_containers
 from autoloop.library.python.numba_code import is_numbas
 from autoloop.library.random import states
 from autoloop.source import is_user_code
@@ -214,6 +215,8 @@ class Walk:
             return "numbers", len(column), type(value[0])
         if cls in states.GENERATORS and (sort := states.sort_of(value)):
             return self._generator(value, sort)
+        if numba_containers.is_typed(cls):
+            return self._typed(value, static, depth)
         if cls in _METHODS and type(owner := value.__self__) in states.GENERATORS:
             return "method", value.__name__, self.spec(owner)
         if _is_fixed(value):
@@ -250,6 +253,14 @@ class Walk:
         self._keep(value)
         self.positions.setdefault(id(source), SHARED)
         return ("opaque", type(source)) if is_shared else ("stream", sort, tuple(self.specs(states.parts_of(value))))
+
+    def _typed(self, value: Any, static: bool, depth: int) -> Spec:
+        """The trace sees a plain copy, which is kept after it together with what it holds at first."""
+        plain = numba_containers.contents_of(value)
+        self._keep(value)
+        self.originals.append((plain.copy(), plain))
+        types = numba_containers.declared_types(value)
+        return "typed", self.spec(plain, static, depth), types, type(value).__name__
 
     def _keys(self, keys: Iterable[Any], depth: int) -> tuple[Spec, ...]:
         """What a key's hash depends on is a constant."""

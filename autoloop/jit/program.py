@@ -85,6 +85,7 @@ class Program:
     result: Plan | None
     write_back: Callable[[Run], None] | None
     written: list[int]
+    advanced: list[int]
     failures: list[Failure]
     registers: list[Hashable]
     # What to tell the user
@@ -308,6 +309,7 @@ class Attempt:
             result=self.result,
             write_back=self.write_back,
             written=self.results.written,
+            advanced=self.results.advanced,
             failures=self.trace.failures,
             registers=self.registers,
             process_bound=self.trace.process_bound,

@@ -25,7 +25,7 @@ from autoloop.values.traced import Kind, Traced
 
 
 class Results(Exporter):
-    """`written` has the positions of the caller's arrays that a run changes.
+    """`written` has the positions of the caller's arrays that a run changes, and `advanced` those of its generators.
 
     `lengths` are traced lengths of results that must be known. If they depend on no data, they are computed after
     the trace and put in `known_lengths`.
@@ -35,6 +35,7 @@ class Results(Exporter):
         super().__init__()
         self.outside = outside
         self.written: list[int] = []
+        self.advanced: list[int] = []
         self.lengths: list[Raw] = []
         self.known_lengths: list[int] = []
 

@@ -12,6 +12,7 @@ from autoloop.library.numbers import by_type, math_module
 from autoloop.library.python import (
     algorithms,
     attributes,
+    clocks,
     comparisons,
     conversions,
     dicts,
@@ -30,6 +31,7 @@ from autoloop.values.traced import Traced
 __all__ = [
     "OPERATORS",
     "algorithms",
+    "clocks",
     "conversions",
     "dicts",
     "jax_state",

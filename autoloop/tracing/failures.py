@@ -44,7 +44,7 @@ class Handler(NamedTuple):
 
 def code() -> Slot:
     """Zero, or one more than the position of the first failure in the trace's list."""
-    return _register(CODE, (), np.dtype(np.int32))
+    return register(CODE, (), np.dtype(np.int32))
 
 
 def unfailed() -> Any:
@@ -78,8 +78,8 @@ def record(
         return
     first = unfailed() if failed is True else lax.bitwise_and(failed, unfailed())
     for key, aval, value in zip(keys, avals, payload):
-        register = _register(key, *aval)
-        register.assign(lax.select_n(first, register.value, lax.stop_gradient(value)))
+        slot = register(key, *aval)
+        slot.assign(lax.select_n(first, slot.value, lax.stop_gradient(value)))
     code().assign(lax.select_n(first, code().value, np.int32(len(trace.failures))), DATA)
 
 
@@ -185,7 +185,7 @@ def exception_of(failures: Sequence[Failure], values: dict[Hashable, Any]) -> Ba
     return places.with_traceback(error, failure.stack)
 
 
-def _register(key: Hashable, shape: tuple[int, ...], dtype: np.dtype) -> Slot:
+def register(key: Hashable, shape: tuple[int, ...], dtype: np.dtype) -> Slot:
     registers = current().registers
     if key not in registers:
         registers[key] = Slot(np.zeros(shape, dtype), from_outside=True)

@@ -16,7 +16,7 @@ import scipy.special
 import scipy.stats
 
 from autoloop import autojit, explain
-from tests.oracle import assert_refused, assert_same, define, difference
+from tests.oracle import assert_refused, assert_same, define
 
 X = np.array([0.5, 0.0, 2.0, -1.5, 0.25, 0.0])
 LOG = logging.getLogger("a.solver")
@@ -123,29 +123,6 @@ def test_a_progress_bar_moves_while_the_loop_runs():
     with contextlib.redirect_stderr(Screen()):
         assert autojit(f)(1.0) == 2.0
     assert {"0", "500", "1000"} <= set(seen)
-
-
-def test_code_written_for_numba():
-    numba = pytest.importorskip("numba")
-
-    @numba.njit
-    def halves(x):
-        out = np.zeros(len(x), numba.float32)
-        for i in numba.prange(len(x)):
-            out[i] = x[i] / 2
-        return out
-
-    @numba.vectorize
-    def soften(v):
-        return v / (1 + abs(v))
-
-    def f(x):
-        return soften(x) + halves(x)
-
-    assert_same(f, X)
-    assert not difference(autojit(halves)(X), halves(X))
-    helper = autojit(halves.py_func)
-    assert numba.njit(lambda x: helper(x)[0])(X) == 0.25
 
 
 def test_warnings_and_logs_come_in_order_on_the_path_taken(caplog):

@@ -20,6 +20,7 @@ from autoloop.backends.native.emit.rules import native_rule, obstacle
 from autoloop.backends.native.kernel import Kernel, Signature
 from autoloop.backends.native.passes import pipeline
 from autoloop.backends.native.passes.exits import is_failure_code
+from autoloop.backends.native.passes.random_keys import as_data, expand_keys, from_data
 from autoloop.backends.native.passes.sharing import is_large_product
 from autoloop.ir import LOOPS, Block, Op, Value, copy_block, copy_op, operands, printer, substitute, walk
 from autoloop.ir.builder import Builder
@@ -56,8 +57,8 @@ def form_nests(block: Block, notes: list[Note] | None, depth: int = 0) -> None:
     out, mapping = Builder(), dict[Value, Value]()
     for op in block.ops:
         substitute(Block([], [op], []), mapping)
-        if op.name in LOOPS and op.outputs and _suits(Block([], [op], [])) and is_available():
-            mapping.update(zip(op.outputs, _call(op, depth, out, notes)))
+        if op.name in LOOPS and op.outputs and (results := _call(op, depth, out, notes)) is not None:
+            mapping.update(zip(op.outputs, results))
             continue
         for inner in op.blocks:
             form_nests(inner, notes, depth + (op.name in LOOPS))
@@ -106,20 +107,24 @@ def _alone(loop: Op) -> tuple[Block, list[Value]]:
     return Block(params, ops, list(ops[-1].outputs)), arguments
 
 
-def _call(loop: Op, depth: int, out: Builder, notes: list[Note] | None) -> Sequence[Value]:
+def _call(loop: Op, depth: int, out: Builder, notes: list[Note] | None) -> Sequence[Value] | None:
     block, arguments = _alone(loop)
+    inits = block.ops[-1].inits
+    expand_keys(block)
+    if not (_suits(block) and is_available()):
+        return None
     # After an exit the nest starts over, so it has to work on copies. A small update of a large array would not pay.
-    carried = sum(value.nbytes for value in loop.inits)
+    carried = sum(value.nbytes for value in inits)
     may_copy = carried <= MAX_COPIED_BYTES or (depth == 0 and carried <= BYTES_PER_CYCLE * cost([loop]))
     codes = [k for k, value in enumerate(block.results) if may_copy and is_failure_code(value, block)]
-    inits = block.ops[-1].inits
     arrays = {value: k for k, value in enumerate(inits) if value.size > 1 and value in block.params}
     updated = {k: block.params.index(value) for value, k in arrays.items()}
     nest = _Nest(block, codes, updated, lambda: copy_block(block, {})).shared()
     if notes is not None:
         notes += [*nest.notes, *nest.kernel.notes()]
     first = len(out.ops)
-    results = trace(out, nest.call, *arguments)
+    results = trace(out, nest.call, *(as_data(out, each) for each in arguments))
+    results = [from_data(out, *pair) for pair in zip(results, loop.outputs)]
     for op in out.ops[first:]:
         op.source = loop.source
     return results

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ WORDS, PARTNER = 624, 397
 UPPER, LOWER, TWIST = np.uint32(0x80000000), np.uint32(0x7FFFFFFF), np.uint32(0x9908B0DF)
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _scratch = threading.local()
+_PYTHONS_LOCK = threading.RLock()  # `random.Random` has none of its own.
 
 
 class Sort(NamedTuple):
@@ -32,6 +34,16 @@ class Sort(NamedTuple):
 
 def source_of(generator: Any) -> Any:
     return getattr(generator, "bit_generator", None) or getattr(generator, "_bit_generator", generator)
+
+
+@contextlib.contextmanager
+def held(generators: Iterable[Any]) -> Iterator[None]:
+    """Other threads wait meanwhile, or they would make the same draws."""
+    locks = {id(lock := getattr(source_of(each), "lock", _PYTHONS_LOCK)): lock for each in generators}
+    with contextlib.ExitStack() as stack:
+        for key in sorted(locks):
+            stack.enter_context(locks[key])
+        yield
 
 
 def sort_of(generator: Any) -> Sort | None:

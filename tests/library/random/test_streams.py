@@ -3,6 +3,7 @@
 import copy
 import inspect
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -192,3 +193,14 @@ def test_draws_from_a_known_seed_can_still_be_constants():
 def test_a_generator_without_a_seed_differs_at_each_call():
     compiled = autojit(lambda: np.random.default_rng().random())
     assert compiled() != compiled()
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_threads_that_share_a_generator_share_its_stream(make):
+    def draws(rng):
+        return [rng.random() for _ in range(20_000)]
+
+    compiled, rng, real = autojit(draws), make(0), make(0)
+    with ThreadPoolExecutor(4) as pool:
+        found = [each for part in pool.map(compiled, [rng] * 12) for each in part]
+    assert sorted(found) == sorted(real.random() for _ in found)
