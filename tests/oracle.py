@@ -24,6 +24,7 @@ from autoloop import AutoloopError, autojit
 from autoloop.jit import cache
 from autoloop.jit.function import compiled_form
 from autoloop.jit.sizes import Open, Sizes
+from autoloop.library.random import states
 
 _NUMBERS = (bool, int, float, complex, np.number, np.bool_, np.datetime64)
 _TOLERANCE = {2: 1e-2, 4: 1e-4}  # By the bytes of a real part; 1e-9 for the rest.
@@ -81,6 +82,8 @@ def difference(expected, actual, where="the result", strictness=USUAL) -> str | 
         expected, actual = np.asarray(expected), np.asarray(actual)
     if _name_of_type(expected) != _name_of_type(actual):
         return f"{mismatch()} ({type(expected).__name__} against {type(actual).__name__})"
+    if isinstance(expected, states.GENERATORS):
+        return difference(*(_next_draws(copy.deepcopy(each)) for each in (expected, actual)), where)
     if isinstance(expected, np.ndarray):
         alike = (expected.shape, expected.dtype) == (actual.shape, actual.dtype)
         return None if alike and _close(expected, actual, strictness) else mismatch()
@@ -98,6 +101,11 @@ def difference(expected, actual, where="the result", strictness=USUAL) -> str | 
         return None if callable(expected) or expected == actual else mismatch()
     found = (difference(a, b, f"{where}[{key!r}]", strictness) for key, a, b in pairs)
     return next(filter(None, found), None)
+
+
+def _next_draws(generator):
+    """The first is the deviate that may be in hand."""
+    return [getattr(generator, "gauss", getattr(generator, "normal", None))(0, 1), generator.random()]
 
 
 def _name_of_type(value):

@@ -6,6 +6,7 @@ The run that gets there learns the form of the result from the real arguments, a
 
 from __future__ import annotations
 
+import collections
 import itertools
 import pickle
 import threading
@@ -161,13 +162,13 @@ class _RealCall:
     def _run(self, arrays: Sequence[np.ndarray]) -> tuple[int, list[Any]]:
         args, kwargs = given = self.plan(Run(arrays))
         inputs = list(_arrays_in(given))
-        before = [each.tobytes() for each in inputs]
+        before = list(_contents(given))
         state = None if self.forms else pickle.dumps(np.random.get_state())
         value = self.function(*args, **kwargs)
         if state and state != pickle.dumps(np.random.get_state()):
             raise self._refusal("draws from a random state that compiled code cannot advance")
-        if before != [each.tobytes() for each in inputs]:
-            raise self._refusal("changes an array in place, which is not supported for it")
+        if before != list(_contents(given)):
+            raise self._refusal("changes an argument in place, which is not supported for it")
         leaves: list[Any] = []
         if (form := result_forms.form_of(value, inputs, leaves)) is None:
             raise self._refusal(f"gives a {type(value).__name__}, which compiled code cannot hold")
@@ -182,6 +183,14 @@ class _RealCall:
 
     def _refusal(self, what: str) -> AutoloopError:
         return AutoloopError(f"`{self.name}` {what}.", _FIX, *(self.place[:2] if self.place else ()))
+
+
+def _contents(value: Any) -> Iterator[Any]:
+    """Equal for as long as nothing in `value` is changed."""
+    yield value.tobytes() if isinstance(value, np.ndarray) else id(value)
+    if isinstance(value, (list, tuple, dict, set, collections.deque)):
+        for each in (*value, *value.values()) if isinstance(value, dict) else value:
+            yield from _contents(each)
 
 
 def _arrays_in(value: Any) -> Iterator[np.ndarray]:

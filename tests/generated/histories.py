@@ -58,6 +58,8 @@ def workspace(n):
 def remembered(k):
     return k * SCALE
 
+remembered(2)  # Compiled code asks it from a branch that is not taken too, which must not be what fills it.
+
 def count():
     global CALLS
     CALLS += 1
@@ -101,7 +103,8 @@ CHANGES = [
     "MARKED.discard(SECOND)", "NODES.reverse()", "PRICES['jam'] += 1  # VALUES ITEMS",
     "PRICES['ham'] = 4.0  # VALUES ITEMS",
     "Phase.SOLID.density += 1", "Phase.FLUID.density += 1", "workspace(4)[2] += 5", "workspace.cache_clear()",
-    "SCALE += 1  # remembered helper", "remembered.cache_clear()", "BONDS[FIRST, SECOND] += 1", "GRID[Spot(0, 1)] += 1",
+    "SCALE += 1  # remembered helper", "remembered.cache_clear(); remembered(2)",
+    "BONDS[FIRST, SECOND] += 1", "GRID[Spot(0, 1)] += 1",
     "other.bias += 1  # STEPS", "helper.__defaults__ = (3.0,)", "STEPS.reverse()", "KEYED = {1.0: 0.5}",
     "helper.__code__ = (lambda x, shift: x - shift).__code__", "CALLS = 10  # count",
 ]  # fmt: skip

@@ -16,7 +16,18 @@ from autoloop.jit.running import Runner
 from autoloop.tracing.context import Trace
 from tests.backends.native import running
 from tests.backends.native.guards import guarded
-from tests.generated import containers, derivatives, histories, lookups, scalars, sizes, structures
+from tests.generated import (
+    containers,
+    derivatives,
+    draws,
+    functions,
+    histories,
+    lookups,
+    scalars,
+    sizes,
+    structures,
+    texts,
+)
 from tests.generated.judging import Verdict, judge
 from tests.generated.programs import write
 from tests.oracle import for_any_size
@@ -27,7 +38,13 @@ GRAMMARS = {
     "sizes": sizes.GRAMMAR,
     "histories": histories.GRAMMAR,
 }
-OF_NATIVE_CODE = {"containers": containers.GRAMMAR, "lookups": lookups.GRAMMAR}  # XLA lacks these, or is slow.
+OF_NATIVE_CODE = {  # XLA lacks these, or is slow.
+    "containers": containers.GRAMMAR,
+    "lookups": lookups.GRAMMAR,
+    "draws": draws.GRAMMAR,
+    "functions": functions.GRAMMAR,
+    "texts": texts.GRAMMAR,
+}
 KINDS = ("python", *GRAMMARS, *OF_NATIVE_CODE, "arrays", "nests", "derivatives")
 ROUTES = ("native", "open", "ffi", "xla")
 

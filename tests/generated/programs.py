@@ -19,7 +19,10 @@ _RESULT = "RESULT"
 
 @dataclass(frozen=True)
 class Grammar:
-    """`values(rng, seed, namespace)` gives each parameter's value, and `locals` each variable's first one."""
+    """`values(rng, seed, namespace)` gives each parameter's value, and `locals` each variable's first one.
+
+    A program returns its variables, but for those that start with an underscore.
+    """
 
     prelude: str
     parameters: Sequence[str]
@@ -55,8 +58,9 @@ class Program:
     @property
     def source(self) -> str:
         used = self._uses(self.grammar.locals, "\n".join(self.body))
+        given = [name for name in used if not name.startswith("_")]
         lines = [*(f"{name} = {self.grammar.locals[name]}" for name in used), *self.body, f"return {_RESULT}"]
-        text = "".join(f"    {line}\n" for line in lines).replace(_RESULT, f"[{', '.join(used)}]")
+        text = "".join(f"    {line}\n" for line in lines).replace(_RESULT, f"[{', '.join(given)}]")
         return f"def f({', '.join(self._uses(self.grammar.parameters, text))}):\n{text}"
 
     def arguments(self, call: int, namespace: dict) -> list:

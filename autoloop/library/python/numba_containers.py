@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from autoloop.library.python import comparisons, items
-from autoloop.library.python.iterables import generator, new_dict, new_list
+from autoloop.library.python.iterables import generator, new_list
 from autoloop.library.table import call, lacking
 from autoloop.staging.control import branches
 from autoloop.staging.state.objects import StandIn
@@ -219,15 +219,17 @@ def given(held: Any, types: tuple[Any, ...], name: str, is_item: bool) -> _Typed
     return {"List": List, "Dict": Dict}[name](held, types, is_item)
 
 
-def _new_list(iterable: Any = ()) -> List:
-    (made := List([], ())).extend(iterable)
+def _new_list(*iterable: Any) -> List:
+    made = List([], ())
+    if iterable:
+        made.extend(*iterable)
     return made
 
 
 MAKERS: dict[str, Callable[..., Any]] = {
     "List": _new_list,
     "List.empty_list": lambda cls, item_type, allocated=0: List([], (item_type,)),
-    "Dict": lambda: Dict(new_dict(()), ()),
-    "Dict.empty": lambda cls, key_type, value_type, n_keys=0: Dict(new_dict(()), (key_type, value_type)),
+    "Dict": lambda: Dict(call(dict), ()),
+    "Dict.empty": lambda cls, key_type, value_type, n_keys=0: Dict(call(dict), (key_type, value_type)),
 }
 """By their qualified names."""

@@ -77,7 +77,9 @@ def draw(stream: Stream, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(each, Choice):
             return branches.for_each_at(args, k, functools.partial(draw, stream, name, **kwargs))
     rule = getattr(type(stream), f"compiled_{name}", None)
-    applies = rule is not None and stream.bits.is_compiled and binds(rule, (stream, *args), kwargs)
+    applies = (
+        rule is not None and (stream.bits.is_compiled or name == "shuffle") and binds(rule, (stream, *args), kwargs)
+    )
     value = rule(stream, *args, **kwargs) if rule and applies else NotImplemented
     return stream.by_library(name, *args, **kwargs) if value is NotImplemented else value
 
@@ -190,7 +192,13 @@ class _OfNumPy(Stream):
     def compiled_shuffle(self, x: Any) -> Any:
         if not (type(x) is list or (isinstance(x, Array) and x.ndim)):
             return NotImplemented
-        return draws.shuffle(self.bits, x, isinstance(x, Array) and x.ndim > 1)
+        if self.bits.is_compiled:
+            return draws.shuffle(self.bits, x, isinstance(x, Array) and x.ndim > 1)
+        order = self.by_library("permutation", call(len, x))  # The library would shuffle a copy.
+        shuffled = (
+            x[order] if isinstance(x, Array) else call(list, call(map, functools.partial(operator.getitem, x), order))
+        )
+        return call(operator.setitem, x, slice(None), shuffled)
 
     def compiled_permutation(self, x: Any) -> Any:
         self.compiled_shuffle(items := xp.arange(x) if _is_int(x) else xp.array(x))

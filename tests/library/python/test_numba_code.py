@@ -80,7 +80,7 @@ def declared(x):
     pairs = List.empty_list(numba.types.Tuple((numba.int8, numba.float64)))
     for k in range(len(x)):
         pairs.append((100 * k, k))
-    return pairs, pairs[-1], List([1.5, 2]).copy(), isinstance(pairs, List)
+    return pairs, pairs[-1], List([1.5, 2.0]).copy(), isinstance(pairs, List)
 
 
 @pytest.mark.filterwarnings("ignore::numba.NumbaTypeSafetyWarning")

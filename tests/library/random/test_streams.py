@@ -204,3 +204,12 @@ def test_threads_that_share_a_generator_share_its_stream(make):
     with ThreadPoolExecutor(4) as pool:
         found = [each for part in pool.map(compiled, [rng] * 12) for each in part]
     assert sorted(found) == sorted(real.random() for _ in found)
+
+
+@pytest.mark.parametrize("items", [list("abcdef"), np.arange(6.0), np.eye(4)])
+def test_a_shuffle_by_the_library_reaches_its_argument(items):
+    def f(rng, items):
+        for _ in range(3):
+            rng.shuffle(items)
+
+    assert_same(f, np.random.Generator(np.random.Philox(1)), items)
