@@ -3,11 +3,13 @@
 Only direct calls have it, so it needs no rule for derivatives or batches.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import jax
+import numpy as np
 from jax.extend.core import ClosedJaxpr, Primitive, jaxpr_as_fun
 from jax.interpreters import mlir
 
@@ -42,6 +44,11 @@ def library_call(real: Function, portable: Function, *operands: Any) -> list[jax
 def native_call(real: Function, types: Sequence[Any], *operands: Any) -> list[jax.Array]:
     """The same where only native code runs. Along an axis of `types` without a bound, `real` decides the length."""
     return library_p.bind(*operands, real=_Real(real), portable=_Types(tuple(types)))
+
+
+def core_axes(gufunc: np.ufunc) -> list[list[str]]:
+    """Their names, for each operand and then each result."""
+    return [re.findall(r"\w+", core) for core in re.findall(r"\(([^)]*)\)", gufunc.signature or "")]
 
 
 def real_function(op: Op) -> Function | None:

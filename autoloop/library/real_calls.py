@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +14,12 @@ import numpy as np
 from jax import lax
 from jax.extend.core import jaxpr_as_fun
 
-from autoloop.backends.library_calls import Function, library_call, native_call
+from autoloop.backends.library_calls import Function, core_axes, library_call, native_call
 from autoloop.errors import AutoloopError
 from autoloop.ir.cropping import OPEN
+from autoloop.library.table import xp
+from autoloop.staging.control import branches
+from autoloop.staging.control.truth import truth
 from autoloop.staging.templates.leaves import Aval
 from autoloop.tracing import failures, guesses, places
 from autoloop.tracing.context import current
@@ -23,7 +27,10 @@ from autoloop.tracing.guesses import WrongGuess
 from autoloop.tracing.origins import Origins
 from autoloop.values import crops, integers
 from autoloop.values import raw as raws
+from autoloop.values.array import result
+from autoloop.values.integers import Bool, Int
 from autoloop.values.raw import Raw
+from autoloop.values.traced import Kind
 from autoloop.values.windows import Padded, Span
 
 _EXPECTED = (np.linalg.LinAlgError, ValueError)
@@ -132,6 +139,33 @@ def on_windows(real: Function, operands: Sequence[Raw], types: Sequence[Aval], o
     ]
 
 
+def by_loop_on_windows(
+    loop: np.ufunc, real: Function, operands: Sequence[Padded], types: Sequence[Aval], origins: Origins
+) -> list[Padded] | None:
+    """As `on_windows`, without Python unless `real` may raise. None if the operands do not give every length."""
+    cores, lengths, fits = core_axes(loop), dict[str, Int](), cast(Bool, True)
+    if [len(each.shape) for each in operands] != list(map(len, cores[: loop.nin])):
+        return None
+    for name, length in itertools.chain(*(zip(names, each.shape) for names, each in zip(cores, operands))):
+        fits = integers.both(fits, integers.equal(least := lengths.get(name, length), length))
+        lengths[name] = integers.minimum(least, length)
+    if not all(name in lengths for names in cores for name in names):
+        return None
+    arrays = [raws.lift(each.data) for each in operands]
+    outputs = native_call(loop, [jax.core.ShapedArray(*each) for each in types], *arrays)
+    results = [
+        Padded(data, tuple(Span(0, lengths[name], size) for name, size in zip(names, data.shape)))
+        for data, names in zip(outputs, cores[loop.nin :])
+    ]
+    has_nan = truth(xp.any(xp.isnan(result(results[0], Kind.NUMPY, origins))))
+
+    def let_it_raise() -> None:
+        on_windows(real, arrays, types, origins)
+
+    branches.cond(integers.either(integers.negate(fits), has_nan), let_it_raise, lambda: None)
+    return results
+
+
 def _has_type(array: np.ndarray, aval: Aval) -> bool:
     shape, dtype = aval
     is_alike = array.ndim == len(shape) and all(bound in (size, OPEN) for size, bound in zip(array.shape, shape))
@@ -140,8 +174,8 @@ def _has_type(array: np.ndarray, aval: Aval) -> bool:
 
 def _checked(name: str, real: Function, types: Sequence[Any], place: places.Place | None, *arrays: Any) -> list[Any]:
     results = list(real(*arrays))
-    for result, expected in zip(results, types, strict=True):
-        if np.shape(result) != expected.shape or (np.iscomplexobj(result) and expected.dtype.kind != "c"):
+    for each, expected in zip(results, types, strict=True):
+        if np.shape(each) != expected.shape or (np.iscomplexobj(each) and expected.dtype.kind != "c"):
             cause = f"With these values `{name}` gives a result of another shape or type than it usually does."
             raise AutoloopError(cause, "Call it outside the function.", *(place[:2] if place else ()))
     return results

@@ -32,7 +32,7 @@ EXPRESSIONS = {
     ),
     "square": (
         "m | m.T | grid",
-        "np.outer(<three>, <three>) | np.triu(<square>) | np.rot90(<square>) | np.diag(<three>) | np.matmul(<square>, m)"
+        "np.outer(<three>, <three>) | np.triu(<square>) | np.rot90(<square>) | np.diag(<three>) | <square>.dot(m)"
         " | np.vstack([<six>.reshape(2, 3), <three>]) | np.sort(<square>, axis=0) | np.subtract.outer(<three>, m[0])"
         " | np.meshgrid(<three>, m[0])[0] | <square>[np.ix_(c[:3] % 3, c[3:] % 3)] | scipy.linalg.toeplitz(<three>)",
     ),
@@ -56,7 +56,10 @@ EXPRESSIONS = {
         " | np.linalg.det(definite * <counter>) | np.linalg.eigvalsh(definite + np.diag(<three>))[-1]"
         " | scipy.special.logsumexp(<six>) | scipy.stats.norm.cdf(<float>, t) | abs(np.fft.rfft(<six>)[0])"
         " | np.cov(<six>, b)[0, 0] | cmath.sqrt(<float>).imag | np.linalg.inv(definite)[<counter> % 3, 0]"
-        " | scipy.special.erf(<float>) | np.logaddexp(<float>, t) | np.polynomial.chebyshev.chebval(t, <three>)",
+        " | scipy.special.erf(<float>) | np.logaddexp(<float>, t) | np.polynomial.chebyshev.chebval(t, <three>)"
+        " | np.linalg.solve(definite[:<counter>, :$1], <three>[:$1]).sum()"
+        " | np.linalg.inv(definite[<counter>:, $1:]).sum()"
+        " | np.linalg.cholesky(definite[:n, :<counter>]).sum() | np.linalg.slogdet(definite[:<counter>, :$1])[1]",
         "",
     ),
     "int": (

@@ -140,3 +140,20 @@ def test_slopes_of_the_mended_functions():
     with jax.enable_x64(True):
         slope = jax.grad(autojit(mended))(3.0)
     np.testing.assert_allclose(slope, (mended(3 + 1e-6) - mended(3 - 1e-6)) / 2e-6, 1e-6)
+
+
+@pytest.mark.parametrize("rows", [3, 4])
+@pytest.mark.parametrize("diagonal", [9.0, -9.0, np.nan])
+@pytest.mark.parametrize(
+    "call", ["solve(part, m[0, :k])", "cholesky(part)", "inv(part)", "det(part)", "eigvalsh(part)"]
+)
+def test_lapack_on_a_window_gives_numpys_answer_or_error(call, diagonal, rows):
+    f = define(f"""
+        def f(m, rows):
+            sums = np.zeros(5)
+            for k in range(5):
+                part = m[: min(k, rows), :k]
+                sums[k] = np.sum(np.linalg.{call})
+            return sums
+    """)
+    assert_same(f, np.random.default_rng(0).random((6, 6)) + diagonal * np.eye(6), rows)

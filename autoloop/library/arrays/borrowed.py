@@ -147,11 +147,11 @@ def _on_windows(module: str, name: str, function: Any, twin: Any, args: Any, kwa
         for same in zip(*trials)
     ]
     layout = "C" if common_layout(*args) == "C" else None
-    made = [
-        result(each, Kind.NUMPY, origins, layout)
-        for each in real_calls.on_windows(call.real, call.operands, types, lengths)
-    ]
-    return declared.packed(module, call.with_results(made))
+    loop = lapack_loops.find(function, arguments) if module == "numpy.linalg" else None
+    given = list(contents.values())
+    found = loop and len(given) == loop.nin and real_calls.by_loop_on_windows(loop, call.real, given, types, origins)
+    found = found or real_calls.on_windows(call.real, call.operands, types, lengths)
+    return declared.packed(module, call.with_results([result(each, Kind.NUMPY, origins, layout) for each in found]))
 
 
 def _is_compiled(name: str, operands: Sequence[Raw]) -> bool:

@@ -1,14 +1,13 @@
 """Calls of the C loops of NumPy's and SciPy's ufuncs, which need no GIL."""
 
 import math
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from autoloop.backends.library_calls import real_function
+from autoloop.backends.library_calls import core_axes, real_function
 from autoloop.backends.native.elementary.borrowed import inner_loop
-from autoloop.backends.native.emit.cells import Cell, Linear, View
+from autoloop.backends.native.emit.cells import Cell, View
 from autoloop.backends.native.emit.emitter import Emitter
 from autoloop.backends.native.emit.text import Int
 from autoloop.ir import Op
@@ -38,19 +37,26 @@ def library_ufunc(e: Emitter, op: Op) -> Sequence[Cell]:
         e.loops.burn(e.text.mul(count, ITEM_COST))
         return outputs
     inputs = [e.memory.packed(e.cell(value)) for value in op.inputs]
-    for view in inputs:
-        e.moves.require_fixed(view)
-    outputs = [e.memory.allocate(value.shape, value.dtype) for value in op.outputs]
-    cores = re.findall(r"\(([^)]*)\)", ufunc.signature)
-    named: dict[str, int] = {}
+    cores = core_axes(ufunc)
+    outer = op.inputs[0].shape[: op.inputs[0].ndim - len(cores[0])]
+    named: dict[str, Int] = {}
+    for view, names in zip(inputs, cores):
+        # Lengths that should be equal are checked afterwards, so until then the least one is safe.
+        for name, length in zip(names, e.moves.lengths(view)[len(outer) :]):
+            named[name] = e.text.least(named.get(name, length), length)
+    for value, names in zip(op.outputs, cores[ufunc.nin :]):
+        named = dict(zip(names, value.shape[len(outer) :])) | named
+    outputs = [
+        e.memory.allocate(value.shape, value.dtype, [*outer, *map(named.__getitem__, names)])
+        for value, names in zip(op.outputs, cores[ufunc.nin :])
+    ]
     outer_steps: list[Int] = []
     core_steps: list[Int] = []
-    for value, core in zip(values, cores):
-        names = re.findall(r"\w+", core)
-        outer, shape = value.shape[: value.ndim - len(names)], value.shape[value.ndim - len(names) :]
-        named.update(zip(names, shape))
-        outer_steps.append(math.prod(shape) * value.dtype.itemsize)
-        core_steps += Linear.packed(shape, value.dtype.itemsize).strides
-    call_loop(e, ufunc, inputs + outputs, [math.prod(outer), *named.values()], outer_steps + core_steps)
-    e.loops.burn(ITEM_COST * max(value.size for value in values))
+    for view in inputs + outputs:
+        lengths = [*e.moves.lengths(view)[len(outer) :], view.dtype.itemsize]
+        outer_steps.append(e.text.product(lengths))
+        core_steps += [e.text.product(lengths[axis:]) for axis in range(1, len(lengths))]
+    sizes = [named[name] for name in dict.fromkeys(name for names in cores for name in names)]
+    call_loop(e, ufunc, inputs + outputs, [math.prod(outer), *sizes], outer_steps + core_steps)
+    e.loops.burn(e.text.mul(e.text.product(e.moves.lengths(inputs[0])), ITEM_COST))
     return outputs
