@@ -181,7 +181,7 @@ def _linspace(
     start: Any, stop: Any, num: Any = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None
 ) -> Any:
     num = _extent(num).length
-    start, stop = as_operand(start) * 1.0, as_operand(stop) * 1.0
+    start, stop = (each if dtype_of(each).kind == "c" else each * 1.0 for each in map(as_operand, (start, stop)))
     delta = xp.subtract(stop, start)
     counts = xp.arange(num)[(..., *[None] * delta.ndim)]
     parts = integers.sub(num, int(bool(endpoint)))

@@ -18,6 +18,7 @@ from autoloop.library.arrays.reshaping import flatten
 from autoloop.library.arrays.shaping import at_least, on_axis
 from autoloop.library.table import enter, implements, lacking, xp
 from autoloop.staging.containers import lists
+from autoloop.staging.control import branches
 from autoloop.staging.templates.rows import has_rows
 from autoloop.tracing import failures, limits
 from autoloop.tracing.context import current
@@ -252,17 +253,25 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     raise_if_any((at < -length) | (at > length), IndexError, "an index is out of bounds for `np.insert`")
     at = xp.where(at < 0, at + length, at).astype(np.intp, casting="same_kind")
     values = xp.array(values, arr.dtype, ndmin=arr.ndim)
-    if integers.same(at.size, 1):
-        values = values if at.ndim else xp.moveaxis(values, 0, axis)
-        places = at + xp.arange(values.shape[axis])
-    else:
-        places = at + xp.argsort(xp.argsort(at, stable=True))
-    is_old = xp.ones(length + places.size, bool)
-    is_old[places] = False
-    made = xp.zeros(_resized(arr, axis, is_old.size), arr.dtype)
-    made[on_axis(axis, places)] = values
-    made[on_axis(axis, is_old)] = arr
-    return made
+
+    def with_values_at(places: Array, values: Array) -> Array:
+        is_old = xp.ones(length + places.size, bool)
+        is_old[places] = False
+        made = xp.zeros(_resized(arr, axis, is_old.size), arr.dtype)
+        made[on_axis(axis, places)] = values
+        made[on_axis(axis, is_old)] = arr
+        return made
+
+    def at_one_place() -> Array:
+        run = values if at.ndim else xp.moveaxis(values, 0, axis)
+        return with_values_at(xp.sum(at) + xp.arange(run.shape[axis]), run)
+
+    def at_each_place() -> Array:
+        return with_values_at(at + xp.argsort(xp.argsort(at, stable=True)), values)
+
+    if integers.same(values.shape[axis], 1) and at.ndim:
+        return at_each_place()
+    return branches.cond(integers.equal(at.size, 1), at_one_place, at_each_place)
 
 
 @implements(np.pad)

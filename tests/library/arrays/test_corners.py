@@ -1,5 +1,8 @@
 """Results whose size or type the data decides, and corners where NumPy differs from the obvious."""
 
+import cmath
+import itertools
+
 import jax
 import numpy as np
 import pytest
@@ -7,7 +10,7 @@ import scipy.sparse
 import scipy.stats
 
 from autoloop import autojit
-from tests.oracle import assert_refused, assert_same, assert_staged, difference
+from tests.oracle import assert_refused, assert_same, assert_staged, difference, disagreement, observe
 from tests.values.cases import INPUTS, assert_cases
 
 CASES = {
@@ -169,3 +172,27 @@ def test_a_vectorized_global_is_converted(monkeypatch):
 )
 def test_the_clock_and_unseeded_scipy_are_not_frozen(draw):
     assert_refused(lambda x: (x + 1, draw())[0], 1.5, match="clock|random state")
+
+
+@pytest.mark.parametrize("mask", [[0, 1, 0], [1, 1, 0], [0, 0, 0]])
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_insert_at_a_mask_puts_every_value_at_a_single_place(mask, count):
+    assert_same(lambda a, m, v: np.insert(a, m, v), np.arange(3.0), np.array(mask, bool), np.arange(7.0, 7 + count))
+
+
+EDGES = [0.0, -0.0, 1.0, 2.5, np.inf, -np.inf, np.nan]
+COMPLEX_EDGES = [complex(a, b) for a in EDGES for b in EDGES]
+
+
+@pytest.mark.parametrize(
+    "function, firsts, seconds",
+    [
+        (lambda a, b: np.linspace(a, b, 4), [1j, complex(0, np.inf)], COMPLEX_EDGES),
+        (lambda a, b: cmath.rect(a, b), EDGES, EDGES),
+        (lambda a, b: cmath.log(a, b), [0j, 1j, -2 + 0j], [2 + 0j, 0j, 1 + 0j, 1j]),
+    ],
+)
+def test_two_numbers_at_their_edges(function, firsts, seconds):
+    compiled = autojit(function)
+    for pair in itertools.product(firsts, seconds):
+        assert not disagreement(observe(function, pair), observe(compiled, pair), (pair, {})), pair
