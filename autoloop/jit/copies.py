@@ -28,14 +28,14 @@ from autoloop.library.random import streams
 from autoloop.library.random.states import Sort
 from autoloop.staging.containers import encoded, lists, stand_ins
 from autoloop.staging.containers.encoded import Encoded
-from autoloop.staging.state import objects, seals
+from autoloop.staging.state import objects
 from autoloop.staging.state.hidden_state import Opaque
 from autoloop.staging.state.objects import Namespace, Pin, Shape
 from autoloop.staging.state.stores import need_items
-from autoloop.tracing.context import current
+from autoloop.tracing.context import Reason, current
 from autoloop.tracing.origins import DATA, NONE, Input, Origins
 from autoloop.tracing.signals import refuse
-from autoloop.values import crops, operands, wide
+from autoloop.values import buffers, crops, operands, wide
 from autoloop.values import raw as raws
 from autoloop.values.array import Array
 from autoloop.values.buffers import Storage, view_of
@@ -233,7 +233,8 @@ class Copier:
 
     def _swapped(self, name: str, shape: Pattern, dtype: np.dtype, layout: str | None) -> Array:
         """A copy in this machine's byte order."""
-        seals.seal(made := self.array(name, shape, dtype, True, layout), DATA)
+        why = Reason("The function writes to an array in the other byte order.", "Convert it with `astype`.", None)
+        buffers.seal((made := self.array(name, shape, dtype, True, layout)).buffer, DATA, why)
         return made
 
     def _encoded(self, name: str, form: tuple[np.dtype, int], specs: tuple[Spec, ...]) -> Any:

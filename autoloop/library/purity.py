@@ -16,14 +16,16 @@ from autoloop.staging.state import hidden_state
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import refuse
 
-PURE_PACKAGES = frozenset({
-    "abc", "array", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "decimal",
-    "enum", "fractions", "functools", "heapq", "itertools", "json", "math", "ml_dtypes", "numbers", "numpy",
-    "operator", "re", "scipy", "statistics", "string", "struct", "textwrap", "types", "typing",
+_PURE_PACKAGES = frozenset({
+    "abc", "array", "base64", "binascii", "bisect", "builtins", "cmath", "collections", "colorsys",
+    "contextlib", "copy", "dataclasses", "datetime", "decimal", "enum", "fractions", "functools", "heapq", "itertools",
+    "json", "math", "ml_dtypes", "numbers", "numpy", "operator", "re", "scipy", "statistics", "string", "struct",
+    "textwrap", "types", "typing", "unicodedata",
 })  # fmt: skip
-IMPURE_NAMES = frozenset({
-    "__import__", "breakpoint", "fromfile", "genfromtxt", "id", "input", "load", "loadtxt", "memmap", "open", "save",
-    "savetxt", "savez", "savez_compressed", "set_printoptions", "seterr", "urandom",
+_IMPURE_NAMES = frozenset({
+    "__import__", "astimezone", "breakpoint", "fromfile", "fromtimestamp", "genfromtxt", "id", "input", "load",
+    "loadtxt", "memmap", "now", "open", "save", "savetxt", "savez", "savez_compressed", "set_printoptions", "seterr",
+    "timestamp", "today", "urandom", "utcnow",
 })  # fmt: skip
 """The exceptions within those packages."""
 
@@ -38,6 +40,29 @@ _TAKE_A_SEED = frozenset({
     "default_rng", "Generator", "MT19937", "PCG64", "Philox", "Random", "RandomState", "SeedSequence", "SFC64",
 })  # fmt: skip
 _SEEDS = frozenset({"entropy", "random_state", "rng", "seed"})
+
+
+DRAWS = (
+    "draws from a random state that compiled code cannot advance.",
+    "Use `np.random` or a `Generator`, or draw the numbers beforehand.",
+)
+
+
+def objection(module: str, name: str) -> tuple[str, str] | None:
+    """Why a function without a rule cannot run just once, as the rest of a sentence about it, and a fix."""
+    package, part = [*module.lstrip("_").split("."), ""][:2]
+    if package == "queue":
+        return "is made for threads, and holds a lock.", "Use `collections.deque` or `heapq`."
+    if (
+        package in _PURE_PACKAGES
+        and name not in _IMPURE_NAMES
+        and (package != "scipy" or part in ("", *_PURE_IN_SCIPY))
+    ):
+        return None
+    return (
+        "may read or change state outside the function, and would run only while compiling.",
+        "Call it outside the function, and pass in what it gives.",
+    )
 
 
 def _lacks_its_seed(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
@@ -60,10 +85,7 @@ def without_drawing(function: Any) -> Iterator[None]:
 
 
 def _refuse_drawing(function: Any) -> NoReturn:
-    refuse(
-        f"`{name_of(function)}` draws from a random state that compiled code cannot advance.",
-        "Draw the numbers beforehand and pass them in, or use `jax.random` with a key.",
-    )
+    refuse(f"`{name_of(function)}` {DRAWS[0]}", DRAWS[1])
 
 
 def check_repeatable(function: Any, package: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
@@ -77,15 +99,10 @@ def check_repeatable(function: Any, package: str, args: Sequence[Any], kwargs: d
     is_seeded = made_here or (name in _TAKE_A_SEED and any(value is not None for value in args))
     if name == "rvs" or (is_unseeded and not (made_here and is_random)) or (is_random and not is_seeded):
         _refuse_drawing(function)
-    is_pure = package.lstrip("_") in PURE_PACKAGES and name not in IMPURE_NAMES
-    if package == "scipy" and (part := [*module.split("."), ""][1]):
-        is_pure &= part in _PURE_IN_SCIPY
     is_exception = isinstance(function, type) and issubclass(function, BaseException)
-    if not (is_pure or is_random or made_here or is_exception):
-        refuse(
-            f"`{name_of(function)}` reads or changes state outside the function, and would run only while compiling.",
-            "Call it outside the function, and pass in what it gives.",
-        )
+    found = objection(module if package == "scipy" and module.startswith("scipy") else package, name)
+    if found and not (is_random or made_here or is_exception):
+        refuse(f"`{name_of(function)}` {found[0]}", found[1])
     if function is np.datetime64 and args and isinstance(args[0], str) and args[0].lower() in ("now", "today"):
         refuse("This reads the clock, and would do so only while compiling.", "Read it outside, and pass it in.")
     if function is np.errstate and {"raise", "call"} & {value for value in args if isinstance(value, str)}:

@@ -19,12 +19,8 @@ from autoloop.library.numbers.elementwise import kernel_of
 from autoloop.library.table import rule_for
 
 _MODULES = ("numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks", "scipy.special", "scipy.linalg", "math",
-            "cmath", "builtins", "itertools", "functools", "heapq", "bisect", "collections")  # fmt: skip
+            "cmath", "builtins", "itertools", "functools", "heapq", "bisect", "collections", "time")  # fmt: skip
 
-_REPORTS = {f"logging.{name}" for name in ("getLogger", "log", "debug", "info", "warning", "error", "critical")}
-_REPORTS.add("warnings.warn")
-_OUTSIDE = "reads or changes state outside the function. Call it outside, and pass in what it gives."
-_RANDOM = "has a random state that a compiled loop cannot advance. Use `np.random` or `random`."
 _LACKING = "is not supported on values known only at run time, since it calls a function. Call it outside."
 
 
@@ -47,14 +43,10 @@ def objection(dotted: str, *, on_constants: bool) -> str | None:
     """Why a call of the function with this full name cannot compile, as the rest of a sentence about it."""
     package, name = dotted.partition(".")[0], dotted.rpartition(".")[2]
     if package == "secrets" or dotted == "random.SystemRandom" or (package, name) == ("scipy", "rvs"):
-        return _RANDOM
-    if package == "random" or dotted in _REPORTS:
-        return None
-    if package in purity.PURE_PACKAGES:
-        if name in purity.IMPURE_NAMES or dotted.startswith("scipy.io."):
-            return _OUTSIDE
-    elif package in sys.stdlib_module_names:
-        return _OUTSIDE
+        return " ".join(purity.DRAWS)
+    if package in (*sys.stdlib_module_names, "numpy", "scipy") and package != "random" and not _is_compiled(dotted):
+        if found := purity.objection(dotted.rpartition(".")[0], name):
+            return " ".join(found)
     elif package == "pandas":
         return "works on objects that are not plain arrays. Call it outside, and pass in `np.asarray` of the numbers."
     if package not in ("numpy", "scipy"):
@@ -67,6 +59,13 @@ def objection(dotted: str, *, on_constants: bool) -> str | None:
     except (AttributeError, ImportError, ValueError):
         return f"does not exist in {package} {sys.modules[package].__version__}."
     return None if on_constants or has_rule(function) or not _takes_a_function(function) else _LACKING
+
+
+def _is_compiled(dotted: str) -> bool:
+    """It has a rule, or is an exception. Importing a module may have effects, and those with rules are loaded."""
+    module, _, name = dotted.rpartition(".")
+    found = vars(sys.modules[module]).get(name) if module in sys.modules else None
+    return has_rule(found) or (isinstance(found, type) and issubclass(found, BaseException))
 
 
 def _takes_a_function(function: Any) -> bool:

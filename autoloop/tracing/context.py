@@ -98,12 +98,13 @@ class Note(NamedTuple):
 
 
 class Seal(NamedTuple):
-    """An object that was copied by value, so that a later change to it would be lost."""
+    """An object that was copied by value, so that a later change to it would be lost. `why` overrules the usual reason."""
 
     target: Any
     contents: Any
     origins: Origins
     place: Place | None
+    why: Reason | None = None
 
 
 @dataclass

@@ -10,7 +10,7 @@ import numpy as np
 
 from autoloop.ir.cropping import is_open
 from autoloop.tracing import places
-from autoloop.tracing.context import Seal, Slot, current
+from autoloop.tracing.context import Reason, Seal, Slot, current
 from autoloop.tracing.origins import NONE, Origins, loops_in
 from autoloop.tracing.signals import NeedsConstant, Refusal
 from autoloop.values import crops, integers, views, windows
@@ -228,13 +228,15 @@ def view_of(spans: Sequence[Span]) -> View:
     return View(tuple(span.offset for span in spans), axes)
 
 
-def seal(buffer: Buffer, origins: Origins) -> None:
+def seal(buffer: Buffer, origins: Origins, why: Reason | None = None) -> None:
     """The buffer's contents were copied where Python keeps a reference, so it must not be written from here on."""
     for storage in (buffer.root, *(home.buffer.root for home in buffer.root.homes)):
-        current().seals.setdefault(id(storage), Seal(storage, None, origins, places.here()))
+        current().seals.setdefault(id(storage), Seal(storage, None, origins, places.here(), why))
 
 
 def lost_write(found: Seal, what: str, place: places.Place | None = None) -> Refusal:
+    if found.why:
+        return Refusal(found.why.cause, found.why.fix, place)
     line = f" at line {found.place.line}" if found.place else ""
     return NeedsConstant(
         found.origins,
@@ -254,4 +256,5 @@ def _check_unsealed(storage: Storage) -> None:
 def unroll_container_loop(selector: Scalar) -> None:
     """Work that cannot be shared by the items of a list would be compiled for each anyway, and chosen at every step."""
     if loops := loops_in(selector.origins) & current().container_loops:
-        raise NeedsConstant(frozenset(loops), "The loop changes the items that it runs over.", "Use one array.")
+        cause = "The loop does work of its own for each of the objects that it runs over."
+        raise NeedsConstant(frozenset(loops), cause, "Keep their numbers in one array.")

@@ -20,6 +20,7 @@ from autoloop.values.integers import Int
 from autoloop.values.raw import Raw
 
 LARGEST_BOUND = 2**24
+BOUND_IT = "Make the array as large as it may get, and slice it."
 FOR_SPEED = "It decides the size of an array or a list."
 
 
@@ -39,13 +40,13 @@ def prefer_constant(origins: Origins) -> None:
     """A size that only arguments decide is compiled for by value, until a second value shows that it varies."""
     trace = current()
     if only_inputs(origins) and not (trace.crops and trace.decisions.any_size):
-        raise NeedsConstant(origins, FOR_SPEED, "Make the array as large as it may get, and slice it.")
+        raise NeedsConstant(origins, FOR_SPEED, BOUND_IT)
 
 
 def need_padding(origins: Origins, cause: str) -> NoReturn:
     """For what can be done only with a bound. If arguments decide the length, it becomes a constant instead."""
     if only_inputs(origins):
-        raise NeedsConstant(origins, cause, "")
+        raise NeedsConstant(origins, cause, BOUND_IT)
     current().decisions.pad(cause)
     raise Restart
 

@@ -104,4 +104,4 @@ def _prefer_static(start: Int | None, stop: Int | None, step: Int, size: Int) ->
     deciding = frozenset(symbol.key for symbol, _ in length.terms)
     candidates: list[Any] = [deciding, origins_of(ends) if deciding else NONE, origins_of(step)]
     for origins in filter(only_inputs, candidates):
-        raise NeedsConstant(origins, crops.FOR_SPEED, "")
+        raise NeedsConstant(origins, crops.FOR_SPEED, crops.BOUND_IT)

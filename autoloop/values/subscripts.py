@@ -18,7 +18,7 @@ from autoloop.values.array import Array, Flat, result
 from autoloop.values.indexing import subview
 from autoloop.values.mixed import Mixed
 from autoloop.values.raw import Raw
-from autoloop.values.scalar import Scalar, is_number, kind_of
+from autoloop.values.scalar import Scalar, dtype_of, is_number, kind_of
 from autoloop.values.traced import Kind, Traced, origins_of
 from autoloop.values.windows import Extent, Mask, Padded, Span
 
@@ -157,8 +157,14 @@ def _separated(entries: list[Any], spare_axes: int) -> tuple[list[Any], list[Pad
 def _entry(entry: Any) -> Any:
     if entry is None or entry is Ellipsis or isinstance(entry, slice) or type(entry) is int:
         return entry
+    if isinstance(entry, Mixed) and entry.letter != "b":
+        for k in (k for k, case in enumerate(entry.cases) if dtype_of(case) == bool):
+            cause = "This index is a bool here and an integer on another path, and NumPy takes a bool as a mask."
+            failures.refuse_when(
+                integers.flag(integers.equal(entry.tag, k)), cause, "Convert it with `int`.", always=True
+            )
     if isinstance(entry, Mixed) and entry.letter in "fc":
-        entry = entry.rules.by_type(_entry, entry)
+        entry = entry.rules.by_type(lambda case: 0 if dtype_of(case) == bool else _entry(case), entry)
     if isinstance(entry, Scalar) and entry.letter in "iu":
         return integers.as_index(entry)
     if not isinstance(entry, (Traced, bool)) and not hasattr(entry, "__len__") and hasattr(entry, "__index__"):

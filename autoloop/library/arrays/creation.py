@@ -83,9 +83,7 @@ def _extent(size: Any) -> Extent:
     if isinstance(size, Scalar):
         crops.prefer_constant(size.origins)
         if integers.upper(size) > crops.LARGEST_BOUND and not crops.are_possible():
-            need_constant(
-                size.origins, "as the size of an array", "Make the array as large as it may get, and slice it."
-            )
+            need_constant(size.origins, "as the size of an array", crops.BOUND_IT)
     raise_when(integers.less(size, 0), ValueError, "negative dimensions are not allowed")
     raise_when(integers.less(OPEN - 1, size), MemoryError, "Unable to allocate an array of {} items", size)
     most = crops.bound_for(size)

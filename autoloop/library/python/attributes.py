@@ -255,7 +255,8 @@ def set_attr(value: Any, name: str, new: Any) -> None:
         _set_on_instance(value, name, new)
     else:
         _check_assignable(value)
-        setattr(value, name, new)
+        is_number = isinstance(new, Scalar) and hidden_state.has_hidden_state(value)
+        setattr(value, name, new.constant(f"as the `{name}` of a {type(value).__name__}") if is_number else new)
 
 
 def _set_on_instance(value: Any, name: str, new: Any) -> None:

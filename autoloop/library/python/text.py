@@ -123,7 +123,7 @@ for _function in (str, repr, ascii, format, bin, hex, oct, np.array2string, np.a
 
 @implements(print, always=True, takes_choices=True)
 def _print(*args: Any, sep: Any = " ", end: Any = "\n", file: Any = None, flush: bool = False) -> None:
-    if file not in (None, sys.stdout, sys.stderr):
+    if not any(file is each for each in (None, sys.stdout, sys.stderr)):
         refuse("`print` writes to a file, which compiled code cannot hold.", "Print to `sys.stdout` or `sys.stderr`.")
     stream = "stderr" if file is sys.stderr and file is not sys.stdout else "stdout"
     exporter = Exporter()

@@ -22,7 +22,7 @@ from autoloop.library.table import call, implements
 from autoloop.operators import converted, pushing
 from autoloop.source import generator_origin, is_user_code
 from autoloop.staging.containers.ragged import Row
-from autoloop.staging.control import branches
+from autoloop.staging.control import blocks, branches
 from autoloop.staging.control.steps import Lazy
 from autoloop.staging.state import objects, pytrees
 from autoloop.staging.templates.choice import Choice
@@ -70,8 +70,8 @@ def call_function(function: types.FunctionType, args: Sequence[Any], kwargs: dic
             else f"number over {limits.CALLS_IN_ALL}"
         )
         refuse(
-            f"The calls {passed}, as they do if the data decides when a recursion ends. Only native code can run that.",
-            "Write the recursion as a loop, or call the function directly on NumPy values.",
+            f"The calls {passed}, as they do if the data decides when a recursion ends. {blocks.RECURSION_NEEDS}",
+            blocks.RECURSION_FIX,
         )
     if function.__code__.co_flags & inspect.CO_GENERATOR:
         return _generator(function, args, kwargs)

@@ -168,7 +168,8 @@ class _OfNumPy(Stream):
         _without_derivative(shape)
         _not_negative(shape, "shape")
         _not_negative(scale, "scale")
-        failures.refuse_when(integers.flag(truth(xp.any(shape != shape))), "A gamma's shape is NaN.", "", always=True)
+        is_nan = integers.flag(truth(xp.any(shape != shape)))
+        failures.refuse_when(is_nan, "A gamma's shape is NaN.", "Test for it first.", always=True)
         return scale * _shaped(lambda each, _: draws.gamma(self, call(float, each)), size, float, (shape, scale), True)
 
     def compiled_poisson(self, lam: Any = 1.0, size: Any = None) -> Any:

@@ -118,9 +118,9 @@ class Joined(Store):
 
 def stacked(whole: Array, all_starts: list[Any], all_lengths: list[Any], places: Array) -> Array:
     starts, lengths = (operands.as_array(each)[places] for each in (all_starts, all_lengths))
-    call, cause = Traced.rules.call, "The rows of an array have no common length."
-    failures.refuse_when(integers.flag(integers.equal(places.size, 0)), cause, "", always=True)
-    failures.refuse_when(call(np.any, lengths != lengths[0]).raw, cause, "", always=True)
+    call, cause, fix = Traced.rules.call, "The rows of an array have no common length.", "Keep them in a list."
+    failures.refuse_when(integers.flag(integers.equal(places.size, 0)), cause, fix, always=True)
+    failures.refuse_when(call(np.any, lengths != lengths[0]).raw, cause, fix, always=True)
     return whole[starts[:, None] + call(np.arange, lengths[0])]
 
 

@@ -22,6 +22,8 @@ from autoloop.values import crops
 from autoloop.values import raw as raws
 from autoloop.values.raw import Raw
 
+RECURSION_NEEDS = "That needs a direct, native call, and arguments that are numbers, arrays or flat containers."
+RECURSION_FIX = "Write the recursion as a loop, with a list as its stack."
 _DEEP_RECURSION = 32
 _RAISES = {dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"]}
 
@@ -89,8 +91,8 @@ def run(journal: Journal, origins: Origins, body: Callable[[], Any]) -> Outcome:
     if len(trace.blocks) > limits.BLOCK_DEPTH:
         refuse(
             f"Loops and branches nest more than {limits.BLOCK_DEPTH} deep, "
-            "as they do if the data decides the depth of a recursion. Only native code can run that.",
-            "Write the recursion as a loop, or call the function directly on NumPy values.",
+            f"as they do if the data decides the depth of a recursion. {RECURSION_NEEDS}",
+            RECURSION_FIX,
         )
     opened = Opened(journal, origins)
     try:
@@ -164,9 +166,7 @@ def _is_about_none(error: BaseException) -> bool:
 def _fail_with(error: Exception) -> None:
     trace, stack = current(), places.stack(error.__traceback__)
     if isinstance(error, RecursionError):
-        raise Refusal(
-            "The calls nest too deeply to trace.", "Write the recursion as a loop.", stack[-1] if stack else None
-        )
+        raise Refusal("The calls nest too deeply to trace.", RECURSION_FIX, stack[-1] if stack else None)
     failures.refuse_if_caught(type(error), trace.control_since, stack[-1] if stack else None)
     by_user = doubt(error)
     if not (by_user or trace.checks or len(trace.blocks) == 1):

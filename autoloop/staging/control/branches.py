@@ -45,7 +45,8 @@ def cond(test: Bool, then: Thunk, otherwise: Thunk) -> Any:
 def switch(selector: Scalar, arms: Sequence[Thunk]) -> Any:
     """`arms[selector]()`. Only the chosen arm runs."""
     if len(arms) > limits.ALTERNATIVES:
-        need_constant(selector.origins, f"to choose among more than {limits.ALTERNATIVES} objects", "Use an array.")
+        fix = "Use an array of numbers. For text, append the parts to a list and join them."
+        need_constant(selector.origins, f"to choose among more than {limits.ALTERNATIVES} objects", fix)
     trace = current()
     seal_count, catcher = len(trace.seals), failures.catcher()
     with Journal(arms) as journal:

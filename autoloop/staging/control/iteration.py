@@ -22,6 +22,7 @@ from autoloop.tracing.signals import NeedsConstant
 from autoloop.values import integers
 from autoloop.values.integers import Bool
 from autoloop.values.scalar import Scalar
+from autoloop.values.traced import origins_of
 
 Body = Callable[[Any], Any]
 Stop = Callable[[], Any] | None
@@ -30,7 +31,7 @@ Stop = Callable[[], Any] | None
 _SHORTEST = {Fit.ARRAY: 2, Fit.BLOCKS: 3, Fit.ITEMS: 9}
 _MOST_COPIES = 64
 
-_SHORT = Reason("It runs over a few Python objects.", "", None)
+_SHORT = Reason("It runs over a few Python objects.", "Put them in an array.", None)
 _MIXED = Reason("The items that it runs over differ in type or shape.", "Put them in an array.", None)
 _RESIZED = Reason("A list changes length while a loop runs over it.", "Use `while` with an index.", None)
 _ITERATOR = Reason(
@@ -51,7 +52,7 @@ def for_each(iterable: Any, body: Body, stop: Stop = None) -> None:
     reason = _MIXED if source.fit is Fit.MIXED else None
     if isinstance(length, int) and not reason and length < _SHORTEST[source.fit]:
         reason = _SHORT if length < 2 or trace.unrolling * length <= _MOST_COPIES else None
-    if source.fit is not Fit.ARRAY:
+    if source.fit is not Fit.ARRAY and not origins_of(length) & DATA:
         trace.container_loops.add(loop)
 
     def step(count: Scalar) -> Bool:

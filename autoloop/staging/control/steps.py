@@ -280,7 +280,7 @@ def require_all_keys(mapping: dict[Any, Any], *, in_order: bool = True) -> None:
 def known_length(steps: Steps) -> int | None:
     length = steps.length()
     if isinstance(length, Scalar):
-        need_constant(length.origins, "as the number of items to take one by one")
+        need_constant(length.origins, "as the number of items to take one by one", "Use a loop, or `np.array`.")
     return length
 
 

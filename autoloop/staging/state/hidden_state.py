@@ -82,13 +82,13 @@ class Opaque(Subscriptable):
                 f"Under a JAX transformation, a {name} from outside the function would repeat its draws.",
                 "Pass in a seed, and make the generator inside: `rng = np.random.default_rng(seed)`.",
             )
+        if self.python_type is np.ndarray:
+            cause = "Compiled code cannot hold an array of objects, nor beside JAX one of records, times or strings."
+            refuse(cause, "Pass its fields as arrays of numbers.")
         if hasattr(self.python_type, "__array__"):
-            kind = (
-                "An array of objects, or beside JAX one of records, times or strings,"
-                if self.python_type is np.ndarray
-                else f"A {name}"
+            refuse(
+                f"A {name} does not behave as a plain numeric array does.", "Pass `np.asarray` of the numbers in it."
             )
-            refuse(f"{kind} does not behave as a plain numeric array does.", "Pass `np.asarray` of the numbers in it.")
         refuse(
             f"This uses a {name} from outside the function, whose state compiled code can neither see nor change.", _FIX
         )

@@ -55,6 +55,7 @@ class Namespace(dict[str, Any]):
         super().__init__(
             {name: real[name] for name in ("__name__", "__builtins__", "__package__", "__spec__") if name in real}
         )
+        self["__warningregistry__"] = None  # Or a warning while tracing would add one, as if the function had.
         self.real, self.read = real, read
 
     def __missing__(self, name: str) -> Any:

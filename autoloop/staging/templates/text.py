@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from autoloop.tracing.origins import Origins
+from autoloop.tracing.signals import NeedsConstant
 from autoloop.values.raw import Raw
 from autoloop.values.traced import Traced
 
@@ -21,3 +22,7 @@ class Text(Traced):
     @property
     def origins(self) -> Origins:
         return self._origins
+
+    def constant(self, use: str, fix: str = "") -> Any:
+        cause = f"Text that is put together only when it is printed or returned is used {use}."
+        raise NeedsConstant(self.origins, cause, "Work on the numbers or letters that it is made from.")

@@ -1,6 +1,7 @@
 """Numbers whose type depends on the path."""
 
 import math
+import warnings
 
 import jax
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 
 from autoloop import autojit, explain
 from autoloop.library.python import folds
-from tests.oracle import assert_same, assert_staged
+from tests.oracle import assert_same, assert_staged, define
 
 STAMPS = np.array([1700000000123456789, 1700000000123456799, 1700000000123456790])
 
@@ -122,3 +123,17 @@ def test_sum_is_compensated_from_python_3_12_on(monkeypatch):
     assert total([math.inf, 1.0]) == math.inf
     assert total(np.full(10, 0.1)) == 0.9999999999999999  # NumPy's floats are added plainly.
     assert type(total([1, 2])) is int
+
+
+def test_a_warning_while_tracing_leaves_no_mark_on_the_globals():
+    f = define("""
+        def f(flags):
+            x, few = 0, [0, 1.5, 2]
+            for k in range(6):
+                if flags[k]:
+                    few[k % 3] = -1 / np.abs(x)
+                    x = max(few) * flags[5]
+            return few
+    """)
+    with warnings.catch_warnings(action="default"):
+        assert autojit(f)(np.arange(6) < 4) == f(np.arange(6) < 4)
