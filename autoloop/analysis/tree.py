@@ -8,9 +8,6 @@ import gast
 
 LOOPS = (gast.For, gast.While)
 TRIES = (gast.Try, gast.TryStar)
-COMPREHENSIONS = (gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp)
-# Statements that conversion leaves as they are.
-OPAQUE = (gast.ClassDef, gast.TypeAlias)
 
 
 def suites(statement: gast.AST) -> list[list[gast.AST]]:

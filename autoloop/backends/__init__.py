@@ -3,7 +3,7 @@
 import os
 from typing import Literal, get_args
 
-from autoloop.environment import is_set_test
+from autoloop.internals import is_set_test
 
 Backend = Literal["native", "xla"]
 _VARIABLE = "AUTOLOOP_BACKEND"

@@ -37,7 +37,7 @@ def _value(aval: Any) -> Value:
     return Value(aval.shape, aval.dtype) if is_array else Value((), None)
 
 
-def _constant(data: Any, aval: Any) -> Value:
+def _constant(data: object, aval: Any) -> Value:
     value = _value(aval)
     if value.kind != "?" and not isinstance(data, jax.Array):
         if not value.shape:
@@ -65,7 +65,7 @@ class Reader:
         values = {var: _constant(data, var.aval) for var, data in zip(jaxpr.constvars, getattr(closed, "consts", ()))}
         values.update(zip(jaxpr.invars, arguments))
 
-        def lookup(atom: Any) -> Value:
+        def lookup(atom: object) -> Value:
             return _constant(atom.val, atom.aval) if isinstance(atom, Literal) else values[atom]
 
         for eqn in jaxpr.eqns:

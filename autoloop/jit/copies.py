@@ -28,9 +28,10 @@ from autoloop.library.random import streams
 from autoloop.library.random.states import Sort
 from autoloop.staging.containers import encoded, lists, stand_ins
 from autoloop.staging.containers.encoded import Encoded
-from autoloop.staging.state import objects
+from autoloop.staging.state import holdings, objects, surroundings
+from autoloop.staging.state.anatomy import Shape
 from autoloop.staging.state.hidden_state import Opaque
-from autoloop.staging.state.objects import Namespace, Pin, Shape
+from autoloop.staging.state.objects import Namespace, Pin
 from autoloop.staging.state.stores import need_items
 from autoloop.tracing.context import Reason, current
 from autoloop.tracing.origins import DATA, NONE, Input, Origins
@@ -119,11 +120,11 @@ class Copier:
         self._made.append(value)
         return len(self._made) - 1
 
-    def _keep(self, value: Any, position: int | None = None) -> Any:
+    def _keep(self, value: object, position: int | None = None) -> Any:
         position = self.reserve() if position is None else position
         self._made[position] = value
         first = value.buffer.root.value if isinstance(value, Array) else None
-        first = objects.contents(value) if objects.is_mutable(value) else first
+        first = holdings.contents(value) if objects.is_mutable(value) else first
         self.copies[id(value)] = Copy(value, position, first, self._root)
         return value
 
@@ -159,7 +160,7 @@ class Copier:
         if origin in current().decisions.static or self._root in self.static_roots:
             self.static_leaves[at] = fingerprint(known := leaf_at(self.walk, at))
             return known
-        current().has_cropped = True
+        current().uses.cropping = True
         with set_current_trace(self._top):
             value = lax.convert_element_type(self.parameter(at, (), LENGTH), np.int64)
         length = Scalar(value, Kind.PYTHON, frozenset({origin}), Symbol(0, LONGEST, key=origin).form)
@@ -183,7 +184,7 @@ class Copier:
         return Open(-self._size_count)
 
     def column(self, name: str, size: Open, dtype: Any) -> tuple[Any, Int]:
-        current().has_cropped = True
+        current().uses.cropping = True
         spans = self._spans(name, (size,))
         return self._leaf(name, bounds_of(spans), np.dtype(dtype), is_data=True)[0], spans[0].length
 
@@ -291,14 +292,14 @@ class Copier:
         made.update(self._all(members, [f"a member of {name}"] * len(members)))
         return self._keyed(made, position)
 
-    def _keyed(self, real: Any, position: int) -> Any:
+    def _keyed(self, real: object, position: int) -> Any:
         """The set or dict, or a stand-in if an earlier attempt showed that it takes keys from the data."""
         trace, site = current(), (self._root, position - self._first_made)
         if stand_ins.is_needed(site):
             with self.at_top():
                 return self._keep(self.stores.keyed(given_dicts.stand_in(real), position), position)
         if trace.direct:
-            trace.sites[id(real)] = real, site
+            stand_ins.sites()[id(real)] = real, site
         return self._keep(real, position)
 
     def _mapping(self, name: str, shape: Shape, keys: tuple[Spec, ...], specs: tuple[Spec, ...]) -> Any:
@@ -356,7 +357,7 @@ class Copier:
         self.classes.append(type(made))
         self.structures.append(structure)
         if objects.is_librarys_pytree(type(made)):
-            current().outside.unconverted.need_operators()
+            surroundings.outside().unconverted.need_operators()
         return self._keep(made, position)
 
     def _ref(self, name: str, contents: Spec) -> Ref:

@@ -20,7 +20,7 @@ from autoloop.jit.stores import write_arrays, write_table
 from autoloop.library.python import numba_containers
 from autoloop.library.random import states
 from autoloop.staging.containers import handles
-from autoloop.staging.state import objects, pytrees
+from autoloop.staging.state import anatomy, holdings, objects, pytrees
 from autoloop.staging.state.objects import UNBOUND, Namespace
 from autoloop.staging.state.stores import Store, need_items
 from autoloop.staging.templates.export import Plan, Run
@@ -50,7 +50,7 @@ class DirectResults(Results):
         self.given = {id(copy.value.buffer): copy for copy in arrays}
         self.bases: dict[int, Plan] = {}
 
-    def build(self, value: Any, key: int) -> Plan:
+    def build(self, value: object, key: int) -> Plan:
         copy = self.outside.copier.copies.get(id(value := handles.handle_of(value)))
         if copy is not None and copy.position >= 0 and objects.is_mutable(value) and not self._holds_written_jax(value):
             return functools.partial(_original, copy.position)
@@ -65,13 +65,13 @@ class DirectResults(Results):
         position = value.position
         return lambda run: run.originals[position]
 
-    def _holds_written_jax(self, value: Any, seen: frozenset[int] = frozenset()) -> bool:
+    def _holds_written_jax(self, value: object, seen: frozenset[int] = frozenset()) -> bool:
         """The caller's JAX arrays never change, so a container of written ones comes back as a new container."""
         if isinstance(value, Array):
             copy = self.outside.copier.copies.get(id(value))
             is_gone = copy is not None and (value.buffer.root.value is not copy.first or copy.root in self.donated)
             return is_gone and value.kind is Kind.JAX
-        parts = None if id(value) in seen or not current().decisions.uses_jax else objects.split(value)
+        parts = None if id(value) in seen or not current().decisions.uses_jax else anatomy.split(value)
         return bool(parts) and any(self._holds_written_jax(each, seen | {id(value)}) for each in parts[1])  # type: ignore[index]
 
     def scalar(self, value: Scalar) -> Plan:
@@ -217,8 +217,8 @@ class DirectResults(Results):
         if not isinstance(copy.first, dict) or pytrees.is_changed_by_its_library(type(copy.value)):
             return None
         target, position = copy.value, copy.position
-        now = objects.contents(target)
-        keys = objects.changed_keys(target, copy.first, now)
+        now = holdings.contents(target)
+        keys = holdings.changed_keys(target, copy.first, now)
         if not keys:
             return None
         for key in keys:
@@ -233,9 +233,9 @@ class DirectResults(Results):
 
         def change(run: Run) -> None:
             original = run.originals[position] if real is None else real
-            objects.update(original, {key: plan(run) for key, plan in zip(real_keys(run), plans.values())})
+            holdings.update(original, {key: plan(run) for key, plan in zip(real_keys(run), plans.values())})
             if order:
-                objects.put_in_order(original, order(run))
+                holdings.put_in_order(original, order(run))
 
         return change
 

@@ -14,7 +14,7 @@ from autoloop import operators
 from autoloop.errors import AutoloopError
 from autoloop.jit.program import innermost
 from autoloop.source import JAX_PACKAGES, is_user_code
-from autoloop.staging.state import objects
+from autoloop.staging.state import anatomy, objects
 
 _KEEP_BOXES = (enumerate, iter, len, list, next, reversed, tuple, zip, dict, functools.partial, super)
 
@@ -30,7 +30,7 @@ class Box:
     def _get(self) -> Any:
         return self._array if self._parent is None else self._parent._get()[self._index]
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: object) -> Any:
         index = unboxed(index)
         value = self._get()[index]
         is_view = all(
@@ -134,7 +134,7 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return boxed(function(*unboxed(args), **unboxed(kwargs)))
 
 
-def _is_users(value: Any) -> bool:
+def _is_users(value: object) -> bool:
     return isinstance(value, types.FunctionType) and is_user_code(value.__code__)
 
 
@@ -161,10 +161,10 @@ def uses_jax(function: Any) -> bool:
     )
 
 
-def _unbox_in_place(value: Any, seen: set[int]) -> Any:
+def _unbox_in_place(value: object, seen: set[int]) -> Any:
     if isinstance(value, Box):
         return value._get()
-    parts = objects.split(value) if id(value) not in seen and not callable(value) else None
+    parts = anatomy.split(value) if id(value) not in seen and not callable(value) else None
     seen.add(id(value))
     if parts is None:
         return value

@@ -1,9 +1,10 @@
 """NumPy's `errstate` around a call. Compiled code cannot trap floating-point errors."""
 
-import contextvars
 from typing import Any
 
 import numpy as np
+
+from autoloop import internals
 
 _TRAPPING = frozenset({"raise", "call", "log", "print"})
 WARNING = (
@@ -12,19 +13,12 @@ WARNING = (
 )
 
 
-def _variables_set_by_errstate() -> list[contextvars.ContextVar[Any]]:
-    with np.errstate(all="ignore"):
-        return list(contextvars.copy_context())
-
-
-# NumPy keeps the state in a context variable, which is read ten times as fast as `np.geterr` answers.
-[_STATE] = contextvars.Context().run(_variables_set_by_errstate)
 _harmless: Any = None
 
 
 def traps_errors() -> bool:
     global _harmless
-    if (state := _STATE.get()) is _harmless:
+    if (state := internals.NUMPY_ERROR_STATE.get()) is _harmless:
         return False
     if _TRAPPING.isdisjoint(np.geterr().values()):
         _harmless = state

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import sys
@@ -16,21 +15,21 @@ from jax.extend.core import get_opaque_trace_state
 
 from autoloop import backends, library, operators, passes, source
 from autoloop.backends import Backend
-from autoloop.environment import is_set_test
 from autoloop.errors import AutoloopError
+from autoloop.internals import is_set_test, is_under_checkify
 from autoloop.jit import eager, error_state, inline
 from autoloop.jit.cache import LONG_CONTAINERS, Cache, Care, Described, Key
 from autoloop.jit.inputs import TooDeep, Walk
 from autoloop.jit.options import Dialect, JitOptions, Options, parameter_keys, placed, positional_names
 from autoloop.jit.packs import Packing
 from autoloop.jit.program import Request, last_line, refusal_at
-from autoloop.jit.running import HopeFailed, Runner
+from autoloop.jit.running import Runner
 from autoloop.jit.stages import Lowered, TracedStage
 from autoloop.library.random import states
 from autoloop.staging.control import effects
 from autoloop.tracing import limits
-from autoloop.tracing.guesses import WrongGuess
-from autoloop.tracing.settings import is_under_checkify, of_a_transformation
+from autoloop.tracing.guesses import FailedHope, WrongGuess
+from autoloop.tracing.settings import of_a_transformation
 from autoloop.values.traced import Traced
 
 P = ParamSpec("P")
@@ -38,7 +37,6 @@ Q = ParamSpec("Q")
 R = TypeVar("R")
 S = TypeVar("S")
 
-_NO_CALL = contextlib.nullcontext()
 _LITERAL = Care.LITERAL
 _may_be_disabled = is_set_test("AUTOLOOP_DISABLE")
 
@@ -117,42 +115,33 @@ class Compiled(Generic[P, R]):
         if runner.program.advanced:
             # Another thread may have drawn since the states were read.
             with states.held(walk.originals[position] for position in runner.program.advanced):
-                return self._call_directly(*self._find(args, kwargs, True), args, kwargs)
-        return self._call_directly(key, runner, walk, args, kwargs)
-
-    def _call_directly(
-        self, key: Key, runner: Runner, walk: Walk, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
-        try:
-            return runner.run(walk, None) if runner.program.hopeful else self._run(key, runner, walk, args, kwargs)
-        except HopeFailed:
-            pass
-        exact_key, runner, walk = self._find(args, kwargs, True, Care.EXACT)
-        result = self._run(exact_key, runner, walk, args, kwargs)
-        self._cache.abandon_hope(key, exact_key)
-        return result
+                return self._run(*self._find(args, kwargs, True), args, kwargs)
+        return self._run(key, runner, walk, args, kwargs)
 
     def _run(self, key: Key, runner: Runner, walk: Walk, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Starts over for as long as the data proves a guess wrong, such as the room that a list needs."""
-        with effects.open_call() if runner.has_token else _NO_CALL as call:
-            care, refused = key[-1], None
-            while True:
-                try:
-                    result = runner.run(walk, call)
-                except WrongGuess as guess:
-                    self._cache.correct(key, runner, guess)
-                except AutoloopError as error:
-                    # With constants for the sizes and the items, Python itself does what compiled code cannot.
-                    if not runner.program.is_general:
-                        raise
-                    care, refused = Care.LITERAL, (Described(key, walk, len(args) + len(kwargs)), error.cause)
-                else:
-                    if refused:
-                        self._cache.stop_generalising(*refused, key)
-                    return result
-                if call:
-                    call.seen = 0
-                key, runner, walk = self._find(args, kwargs, True, care)
+        care, call, hoped, refused = key[-1], None, None, None
+        while True:
+            if runner.has_token:
+                call = (call or effects.Call()).from_the_start()
+            try:
+                result = runner.run(walk, call)
+                break
+            except FailedHope:
+                care, hoped = Care.EXACT, key
+            except WrongGuess as guess:
+                self._cache.correct(key, runner, guess)
+            except AutoloopError as error:
+                # With constants for the sizes and the items, Python itself does what compiled code cannot.
+                if not runner.program.is_general:
+                    raise
+                care, refused = Care.LITERAL, (Described(key, walk, len(args) + len(kwargs)), error.cause)
+            key, runner, walk = self._find(args, kwargs, True, care)
+        if refused:
+            self._cache.stop_generalising(*refused, key)
+        if hoped:
+            self._cache.abandon_hope(hoped, key)
+        return result
 
     def _find(
         self,

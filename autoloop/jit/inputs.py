@@ -16,7 +16,7 @@ from autoloop.library.python.numba_code import is_numbas
 from autoloop.library.random import states
 from autoloop.source import is_user_code
 from autoloop.staging.containers import encoded
-from autoloop.staging.state import hidden_state, objects, pytrees
+from autoloop.staging.state import anatomy, hidden_state, objects, pytrees
 from autoloop.staging.state.objects import Pin
 from autoloop.tracing import limits
 from autoloop.values import raw as raws
@@ -113,7 +113,7 @@ class Walk:
         if cls in PACKABLE and (spec := self._packed(value, static)):
             return spec
         if cls is tuple and depth <= limits.INPUT_DEPTH and value and type(value[0]) in _JAX_ARRAYS:
-            return "object", objects.Shape(cls, (), len(value)), tuple(self.specs(value, static, depth + 1))
+            return "object", anatomy.Shape(cls, (), len(value)), tuple(self.specs(value, static, depth + 1))
         if cls is dict and depth <= limits.INPUT_DEPTH and _are_words(value):
             self._keep(value)
             return "dict", tuple(value), tuple(self.specs(value.values(), static, depth + 1))
@@ -144,7 +144,7 @@ class Walk:
         columns = encoded.columns_of(np.asarray(value))
         return "encoded", (value.dtype, value.ndim), tuple(self.specs(columns, static))
 
-    def _packed(self, value: Any, static: bool) -> Spec | None:
+    def _packed(self, value: object, static: bool) -> Spec | None:
         if self.packing is None or (static and not self.packing.constants):
             return None
         if not self.packing.takes(value):
@@ -164,7 +164,7 @@ class Walk:
         self.has_packs, self.is_packed = True, self.is_packed or not self.packing.constants
         return spec
 
-    def _keep(self, value: Any) -> None:
+    def _keep(self, value: object) -> None:
         self.positions[id(value)] = len(self.originals)
         self.originals.append(value)
 
@@ -226,7 +226,7 @@ class Walk:
             return "set", self._keys(value, depth)
         if cls in objects.DICTS:
             self._keep(value)
-            shape = objects.Shape(cls, (), getattr(value, "default_factory", None))
+            shape = anatomy.Shape(cls, (), getattr(value, "default_factory", None))
             return "mapping", shape, self._keys(value, depth), tuple(self.specs(value.values(), static, depth))
         if (
             not isinstance(value, (tuple, dict, list))
@@ -234,7 +234,7 @@ class Walk:
             and cls not in objects.SEQUENCES
         ):
             return self._pytree(value, static, depth)
-        parts = objects.split(value)
+        parts = anatomy.split(value)
         if parts is None or hidden_state.has_hidden_state(
             getattr(value, "__self__", None) if cls is types.MethodType else None
         ):
@@ -254,7 +254,7 @@ class Walk:
         self.positions.setdefault(id(source), SHARED)
         return ("opaque", type(source)) if is_shared else ("stream", sort, tuple(self.specs(states.parts_of(value))))
 
-    def _typed(self, value: Any, static: bool, depth: int) -> Spec:
+    def _typed(self, value: object, static: bool, depth: int) -> Spec:
         """The trace sees a plain copy, which is kept after it together with what it holds at first."""
         plain = numba_containers.contents_of(value)
         self._keep(value)
@@ -266,7 +266,7 @@ class Walk:
         """What a key's hash depends on is a constant."""
         return tuple(self.spec(key, type(key).__hash__ is not object.__hash__, depth) for key in keys)
 
-    def _function(self, function: Any, shape: objects.Shape, fields: list[Any], static: bool, depth: int) -> Spec:
+    def _function(self, function: Any, shape: anatomy.Shape, fields: list[Any], static: bool, depth: int) -> Spec:
         """Defaults are constants of the function, and so are its attributes."""
         self.functions += (function,)
         closure, *defaults = fields
@@ -274,7 +274,7 @@ class Walk:
         constants = (self.spec(each, True, depth) for each in (attributes, *defaults))
         return "function", shape, (self.spec(closure, static, depth), *constants)
 
-    def _pytree(self, value: Any, static: bool, depth: int) -> Spec:
+    def _pytree(self, value: object, static: bool, depth: int) -> Spec:
         """Its class says which attributes are constants."""
         self._keep(value)
         children, structure = pytrees.one_level(value)
@@ -307,7 +307,7 @@ def _is_fixed(value: Any) -> bool:
         return True
     if jax.tree_util.is_tree_node(cls):
         return False
-    if value is objects.UNBOUND or isinstance(value, np.ndarray) or objects.split(value) is not None:
+    if value is objects.UNBOUND or isinstance(value, np.ndarray) or anatomy.split(value) is not None:
         return value is objects.UNBOUND
     if cls.__name__ == "cython_function_or_method" or is_numbas(value):
         return True
@@ -319,7 +319,7 @@ def _is_fixed(value: Any) -> bool:
     )
 
 
-def fingerprint(leaf: Any) -> Any:
+def fingerprint(leaf: object) -> Any:
     """Equal for equal contents."""
     if isinstance(leaf, np.ndarray):
         return leaf.tobytes()

@@ -12,12 +12,13 @@ from autoloop.backends.native.direct import LENGTH, Executable, TooLong, Unsuppo
 from autoloop.jit.inputs import Walk
 from autoloop.jit.outside import CALL_TOKEN
 from autoloop.jit.program import Program, refusal_at
-from autoloop.jit.running import HopeFailed, Runner
+from autoloop.jit.running import Runner
 from autoloop.jit.sizes import Length, Position, leaf_at
 from autoloop.source import is_user_code
 from autoloop.staging.control import effects
 from autoloop.staging.templates.capacity import TOO_LONG
 from autoloop.staging.templates.export import Run, given
+from autoloop.tracing.guesses import FailedHope
 from autoloop.tracing.places import Place
 from autoloop.values.array import layout_of
 
@@ -101,7 +102,7 @@ class NativeRunner(Runner):
         try:
             if executable.is_careful or (values := executable.run(operands)) is None:
                 if program.hopeful and not executable.is_careful:
-                    raise HopeFailed
+                    raise FailedHope(None)
                 values = self._run_carefully(executable, operands, call)
             run = Run(values, walk.originals)
             if program.write_back:

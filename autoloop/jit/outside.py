@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import types
 from collections.abc import Callable, Hashable, Iterable
@@ -13,7 +14,7 @@ from autoloop.jit import roots
 from autoloop.jit.copies import Copier, Copy
 from autoloop.jit.inputs import Spec, Walk
 from autoloop.jit.unconverted import Unconverted, is_user_module
-from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.state import hidden_state, holdings, objects, surroundings
 from autoloop.staging.state.hidden_state import Opaque
 from autoloop.staging.state.objects import UNBOUND, Namespace
 from autoloop.tracing.context import current
@@ -85,7 +86,7 @@ class Outside:
             root = roots.described(
                 name, get, self.walk, static=not is_input, packs=trace.crops and trace.decisions.packs
             )
-            trace.has_packed |= self.walk.has_packs
+            trace.uses.packs |= self.walk.has_packs
             self.walk.has_packs |= had_packs
             self.roots.append(root)
             made = self._read[key] = self.copy_all([(root.spec, key, name)])[0]
@@ -99,10 +100,16 @@ class Outside:
 
     def share(self, value: Any) -> None:
         self.shared.append(value)
-        for journal in current().journals:
+        for journal in surroundings.open_journals():
             journal.add([value])
 
-    def original_of(self, value: Any) -> Any:
+    def is_given(self, value: object) -> bool:
+        return id(value) in self.copier.copies
+
+    def at_top(self) -> contextlib.AbstractContextManager[None]:
+        return self.copier.at_top()
+
+    def original_of(self, value: object) -> Any:
         """The caller's own object, which from now on every call must be given."""
         if (copy := self.copier.copies.get(id(value))) is None or copy.position < 0:
             return None
@@ -118,7 +125,7 @@ class Outside:
             return real
         if id(real) not in self._namespaces:
             made = self._namespaces[id(real)] = Namespace(real, read)
-            self.copier.copies[id(made)] = Copy(made, -1, objects.contents(made), None)
+            self.copier.copies[id(made)] = Copy(made, -1, holdings.contents(made), None)
             self.share(made)
         return self._namespaces[id(real)]
 
@@ -148,7 +155,7 @@ class Outside:
             return value
         return self.read(("module", id(module), name), f"{module.__name__}.{name}", lambda walk: getattr(module, name))
 
-    def attribute(self, value: Any, name: str) -> Any:
+    def attribute(self, value: object, name: str) -> Any:
         """Of a function, or of an object that we cannot copy."""
         if id(value) in self.copier.encoded:
             at = self.copier.encoded[id(value)]

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autoloop.staging.containers.handles import Member
-from autoloop.staging.state import objects
+from autoloop.staging.state import anatomy, holdings, objects
 from autoloop.values import raw as raws
 
 Column = tuple[Any, ...]
@@ -173,7 +173,7 @@ class Pack:
         self.leaves.append(np.arange(len(items)))
 
     def _tuples(self, items: Sequence[Any], depth: int) -> Column:
-        parts = objects.split(items[0])
+        parts = anatomy.split(items[0])
         has_attributes = hasattr(items[0], "__dict__") and any(map(vars, items))
         if parts is None or has_attributes or len(parts[1]) > _MOST_FIELDS or len(set(map(len, items))) > 1:
             raise Uneven
@@ -184,7 +184,7 @@ class Pack:
         if not objects.keeps_state_in_attributes(cls) or issubclass(cls, BaseException):
             raise Uneven
         has_slots = any("__slots__" in vars(base) for base in cls.__mro__)
-        held: list[Any] = list(map(objects.contents if has_slots else vars, items))
+        held: list[Any] = list(map(holdings.contents if has_slots else vars, items))
         names = tuple(held[0])
         if len(set(map(tuple, held))) > 1 or len(names) > _MOST_FIELDS or not Member.can_stand_for(cls, names):
             raise Uneven

@@ -27,7 +27,7 @@ from autoloop.library.python import numba_code
 from autoloop.library.random.states import GENERATORS
 from autoloop.operators import NO_VALUE
 from autoloop.source import is_user_code, package_of
-from autoloop.staging.state import objects
+from autoloop.staging.state import holdings, objects
 from autoloop.staging.state.objects import UNBOUND, Pin
 from autoloop.values.traced import Traced
 
@@ -63,7 +63,7 @@ class Table:
         twin.objects, twin.numbers = self.objects.copy(), self.numbers.copy()
         return twin
 
-    def note(self, value: Any) -> None:
+    def note(self, value: object) -> None:
         if self.numbers.setdefault(id(value), len(self.objects)) == len(self.objects):
             self.objects.append(value)
 
@@ -165,13 +165,13 @@ class _Pickler(pickle.Pickler):
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self.table = table
 
-    def persistent_id(self, value: Any) -> int | None:
+    def persistent_id(self, value: object) -> int | None:
         return self.table.numbers.get(id(value))
 
     def reducer_override(self, value: Any) -> Any:
         cls = type(value)
         if cls is types.CellType:
-            held = objects.contents(value)
+            held = holdings.contents(value)
             return _new_cell, (), (held,), None, None, _fill_cell
         if (
             cls is types.FunctionType
@@ -197,7 +197,7 @@ def _new_cell() -> types.CellType:
 
 
 def _fill_cell(cell: types.CellType, state: tuple[dict[Any, Any]]) -> None:
-    objects.refill(cell, state[0])
+    holdings.refill(cell, state[0])
 
 
 def _our_function(code: bytes, module: str, closure: Any, defaults: Any, keywords: Any) -> types.FunctionType:

@@ -28,10 +28,10 @@ from autoloop.jit.sizes import Length, Position
 from autoloop.jit.transformed_results import TransformedResults
 from autoloop.source import PROGRAM_FRAMES, room_for_frames
 from autoloop.staging.control import blocks
+from autoloop.staging.state import surroundings
 from autoloop.staging.templates.export import Plan, Run
 from autoloop.tracing import failures, settings
-from autoloop.tracing.context import Decisions, Note, Reason, Trace, active
-from autoloop.tracing.failures import Failure
+from autoloop.tracing.context import Decisions, Failure, Note, Reason, Trace, active
 from autoloop.tracing.origins import DATA, Input, inputs_in, loops_in
 from autoloop.tracing.places import Place
 from autoloop.tracing.settings import Settings
@@ -117,21 +117,21 @@ def trace_program(request: Request, decisions: Decisions) -> Program:
         )
         if is_refused and isinstance(signal, Refusal) and _use_stand_ins(signal, decisions):
             continue
-        if attempt.trace.has_packed and (is_refused or decisions.padded):
+        if attempt.trace.uses.packs and (is_refused or decisions.padded):
             decisions.stop_packing()
-        elif attempt.trace.has_hashed and (is_refused or decisions.padded):
+        elif attempt.trace.uses.hashing and (is_refused or decisions.padded):
             if is_refused and isinstance(signal, Refusal):
                 first_refusal = first_refusal or signal.error(last_line(request.function))
             decisions.pad("")
             decisions.hashes = False
-        elif attempt.trace.has_recursed and (is_refused or decisions.padded) and not request.is_open:
+        elif attempt.trace.uses.recursion and (is_refused or decisions.padded) and not request.is_open:
             if is_refused and isinstance(signal, Refusal):
                 first_refusal = first_refusal or signal.error(last_line(request.function))
             decisions.pad("")
             decisions.recursive, decisions.memoises = dict.fromkeys(decisions.recursive, False), False
         elif is_refused and isinstance(signal, Refusal):
             error = first_refusal = first_refusal or signal.error(last_line(request.function))
-            if attempt.trace.crops and attempt.trace.has_cropped:
+            if attempt.trace.crops and attempt.trace.uses.cropping:
                 decisions.pad(signal.cause + (f" That is at line {signal.place.line}." if signal.place else ""))
             elif decisions.catches:
                 decisions.catches = False
@@ -180,7 +180,7 @@ def is_x64() -> bool:
     return jax.enable_x64.value
 
 
-def innermost(function: Any) -> Any:
+def innermost(function: object) -> Any:
     while (inner := getattr(function, "__func__", None) or getattr(function, "func", None)) is not None:
         function = inner
     return function if hasattr(function, "__code__") else type(function).__call__
@@ -209,7 +209,9 @@ class Attempt:
     def __init__(self, request: Request, decisions: Decisions, has_operators: bool) -> None:
         self.request, self.decisions, self.has_operators = request, decisions, has_operators
         native = request.direct and request.backend == "native"
-        self.trace = Trace(decisions, checks=request.checks, direct=request.direct, native=native)
+        self.trace = Trace(
+            decisions, checks=request.checks, direct=request.direct, native=native, place=last_line(request.function)
+        )
         self.kind = _tracer_kind(request, decisions)
         self.wide = is_x64() or (request.direct and not decisions.uses_jax) or decisions.wide_numbers
         self.assumed_numpy = not is_x64() if request.direct else not request.dialect
@@ -242,13 +244,14 @@ class Attempt:
 
     def _trace_border(self) -> list[Any]:
         request, trace = self.request, self.trace
-        self.outside = trace.outside = Outside(
+        self.outside = Outside(
             request.walk.copy(),
             request.static,
             self.kind,
             assumed_numpy=self.assumed_numpy,
             has_operators=self.has_operators,
         )
+        surroundings.outside.set(self.outside)
         live, value = blocks.guarded(self._call)
         self.results = (
             DirectResults(self.outside, request.jit.donated) if request.direct else TransformedResults(self.outside)
@@ -260,8 +263,8 @@ class Attempt:
         self.registers: list[Hashable] = []
         if trace.failures or self.outside.token is not None:
             failures.code()
-            self.registers = list(trace.registers)
-        registers = [trace.registers[key].value for key in self.registers]
+            self.registers = list(failures.registers())
+        registers = [failures.registers()[key].value for key in self.registers]
         registers = registers if request.direct else [raws.for_jax(raws.cast(each, each.dtype)) for each in registers]
         return [*map(raws.lift, self.results.values), *registers, *self.results.lengths]
 
@@ -292,9 +295,9 @@ class Attempt:
             jaxpr=closed,
             inputs=list(compress(positions, used)),
             lengths=copier.lengths,
-            is_cropped=self.trace.has_cropped,
-            needs_native=self.trace.needs_native,
-            has_packed=self.trace.has_packed,
+            is_cropped=self.trace.uses.cropping,
+            needs_native=self.trace.uses.native_calls,
+            has_packed=self.trace.uses.packs,
             is_general=self.trace.is_general,
             wide=self.wide,
             hopeful=self.decisions.hopeful,
@@ -312,7 +315,7 @@ class Attempt:
             advanced=self.results.advanced,
             failures=self.trace.failures,
             registers=self.registers,
-            process_bound=self.trace.process_bound,
+            process_bound=self.trace.uses.of_this_process,
             notes=self.trace.notes,
             narrowed=copier.narrowed,
             static={origin.name: self.decisions.static.get(origin) for origin in origins} | dict.fromkeys(asked_for),

@@ -13,12 +13,12 @@ from autoloop import operators
 from autoloop.jit.copies import Copy, is_argument
 from autoloop.jit.outside import Outside
 from autoloop.staging.containers import stand_ins
-from autoloop.staging.state import hidden_state, objects, pytrees
+from autoloop.staging.state import hidden_state, holdings, objects, pytrees
 from autoloop.staging.state.objects import Namespace
 from autoloop.staging.templates.export import Exporter, Plan, Run
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import refuse
-from autoloop.values.array import Array, dispute
+from autoloop.values.array import Array, dispute, disputed
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import is_number, kind_of
 from autoloop.values.traced import Kind, Traced
@@ -56,12 +56,12 @@ class Results(Exporter):
                 changes.append(functools.partial(_write_ref, position, self.plan(ref[...])))
         for value, position, first, _ in list(copier.copies.values()):
             if pytrees.is_changed_by_its_library(type(value)):
-                now = objects.contents(value)
-                if new := {key: now.get(key, objects.UNBOUND) for key in objects.changed_keys(value, first, now)}:
+                now = holdings.contents(value)
+                if new := {key: now.get(key, objects.UNBOUND) for key in holdings.changed_keys(value, first, now)}:
                     changes.append(functools.partial(_write_attributes, position, self.plan(new)))
         return changes
 
-    def build(self, value: Any, key: int) -> Plan:
+    def build(self, value: object, key: int) -> Plan:
         """A frozen pytree keeps the very static parts that the caller's had, so the next call finds its program."""
         is_frozen = getattr(getattr(type(value), "__dataclass_params__", None), "frozen", False)
         if (is_frozen or pytrees.comes_from(type(value), "equinox")) and jax.tree_util.is_tree_node(type(value)):
@@ -92,8 +92,8 @@ class Results(Exporter):
     def _is_lost(self, copy: Copy) -> bool:
         trace, value = current(), copy.value
         if isinstance(value, Array):
-            if value.buffer.root in trace.disputed:
-                raise dispute(trace.disputed[value.buffer.root])
+            if value.buffer.root in disputed():
+                raise dispute(disputed()[value.buffer.root])
             return (value.kind is Kind.JAX or not trace.direct) and value.buffer.root.value is not copy.first
         if (
             trace.direct
@@ -102,14 +102,14 @@ class Results(Exporter):
             or not objects.is_mutable(value)
         ):
             return False
-        return bool(objects.changed_keys(value, copy.first, objects.contents(value)))
+        return bool(holdings.changed_keys(value, copy.first, holdings.contents(value)))
 
-    def factory(self, function: Any) -> Plan:
+    def factory(self, function: object) -> Plan:
         """It gets the numbers that it closes over as they are in the run."""
         if type(function) is not types.FunctionType or not _is_made_in_trace(function):
             return super().factory(function)
         code, names, cells = function.__code__, cast(Namespace, function.__globals__).real, function.__closure__ or ()
-        held = [objects.contents(cell).get(None) for cell in cells]
+        held = [holdings.contents(cell).get(None) for cell in cells]
         numbers = {k: self.plan(each) for k, each in enumerate(held) if is_number(each)}
         defaults, keywords = self.plan(function.__defaults__), self.plan(function.__kwdefaults__)
 
@@ -121,7 +121,7 @@ class Results(Exporter):
 
         return build
 
-    def opaque(self, value: Any) -> Plan:
+    def opaque(self, value: object) -> Plan:
         if id(value) in self.outside.functions:
             value = self.outside.functions[id(value)]
         elif id(value) in self.outside.copier.encoded:
@@ -130,7 +130,7 @@ class Results(Exporter):
         elif isinstance(value, hidden_state.Opaque):
             position = self.outside.copier.copies[id(value)].position
             return lambda run: run.originals[position]
-        elif id(value) in current().sites:
+        elif id(value) in stand_ins.sites():
             stand_ins.require(value, "in a result")
         elif _is_made_in_trace(value) and _holds_nothing(value):
             return self.factory(value)
@@ -148,14 +148,14 @@ def _write_ref(position: int, contents: Plan, run: Run) -> None:
 
 
 def _write_attributes(position: int, changed: Plan, run: Run) -> None:
-    objects.update(run.originals[position], changed(run))
+    holdings.update(run.originals[position], changed(run))
 
 
-def _holds_nothing(function: Any) -> bool:
+def _holds_nothing(function: object) -> bool:
     """As the factory of a `defaultdict` mostly does not. Outside a trace its code is plain Python."""
     if type(function) is not types.FunctionType or function.__defaults__ or function.__kwdefaults__ or vars(function):
         return False
-    return all(objects.contents(cell).get(None) is operators for cell in function.__closure__ or ())
+    return all(holdings.contents(cell).get(None) is operators for cell in function.__closure__ or ())
 
 
 def _is_made_in_trace(value: Any) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from autoloop.backends.xla import transfer
+from autoloop.internals import is_under_checkify
 from autoloop.jit.inputs import Walk
 from autoloop.jit.outside import CALL_TOKEN
 from autoloop.jit.packs import PACKED
@@ -20,13 +21,9 @@ from autoloop.jit.sizes import leaf_at
 from autoloop.staging.control import effects
 from autoloop.staging.templates.export import Run
 from autoloop.tracing import failures
+from autoloop.tracing.guesses import FailedHope
 from autoloop.tracing.places import Place
-from autoloop.tracing.settings import is_under_checkify
 from autoloop.transforms import call_program, raise_if
-
-
-class HopeFailed(Exception):
-    """A check failed in a hopeful program, which changed nothing."""
 
 
 def _apply(program: Program, *leaves: Any) -> list[Any]:
@@ -104,7 +101,7 @@ class Runner:
         if call and call.error:
             raise call.error
         if code and self.program.hopeful:
-            raise HopeFailed
+            raise FailedHope(None)
         if code:
             raise _exception(self.program, *values[self.first_register :])
 
@@ -112,7 +109,7 @@ class Runner:
         arrays = (each for each in walk.originals if isinstance(each, np.ndarray))
         if walk.has_packs and any(walk.positions.get(id(array.base)) == PACKED for array in arrays):
             if self.program.hopeful:
-                raise HopeFailed
+                raise FailedHope(None)
             raise refusal_at(self.place, "An array is a view of one in a large container.", "Pass a copy.")
         for position in self.program.written:
             array = walk.originals[position]
@@ -142,7 +139,7 @@ class Runner:
         return program.result(run) if program.result else None
 
 
-def _is_narrowed_integer(leaf: Any, dtype: Any) -> bool:
+def _is_narrowed_integer(leaf: object, dtype: Any) -> bool:
     is_host_integer = type(leaf) is int or (isinstance(leaf, (np.ndarray, np.generic)) and leaf.dtype.kind in "iu")
     return is_host_integer and np.asarray(leaf).dtype != dtype
 

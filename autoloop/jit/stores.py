@@ -17,9 +17,10 @@ from autoloop.staging.containers import handles, lists
 from autoloop.staging.containers.handles import Fields, Handle, Joined, Member
 from autoloop.staging.containers.letters import Chars, Letters
 from autoloop.staging.containers.ragged import Ragged, Row
-from autoloop.staging.state import objects
-from autoloop.staging.state.objects import Pin, Shape
-from autoloop.staging.state.stores import Store, need_items
+from autoloop.staging.state import holdings, surroundings
+from autoloop.staging.state.anatomy import Shape
+from autoloop.staging.state.objects import Pin
+from autoloop.staging.state.stores import Store, add_store, need_items
 from autoloop.staging.templates.describing import describe_number
 from autoloop.staging.templates.numbers import join_numbers
 from autoloop.staging.templates.rows import Rows
@@ -59,7 +60,7 @@ class Watched(NamedTuple):
     write: Callable[..., None]
 
     def has_changed(self) -> bool:
-        return any(objects.changed_keys(now, {None: old}, {None: now}) for now, old in zip(self.columns, self.first))
+        return any(holdings.changed_keys(now, {None: old}, {None: now}) for now, old in zip(self.columns, self.first))
 
 
 class Stores:
@@ -94,7 +95,7 @@ class Stores:
         return made
 
     def added(self, store: Any) -> Any:
-        current().stores.append(store)
+        add_store(store)
         return store
 
     def watch(self, columns: Sequence[list[Any]], position: int, write: Callable[..., None]) -> list[Any]:
@@ -162,7 +163,7 @@ class _Group:
         starts, lengths = lists.by_position([spans])
         store = Ragged(position, starts, lengths, list(lengths), self.stores.entries(f"{self.name}[...]", column))
         self.stores.watch(store.contents()[1], position, _write_lists)
-        current().outside.unconverted.need_operators()
+        surroundings.outside().unconverted.need_operators()
         return self._handles(Row, store, places)
 
     def _objects(self, cls: type, names: Sequence[str], columns: Sequence[Column]) -> tuple[Template, list[Raw]]:

@@ -10,7 +10,7 @@ from autoloop.jit.results import Results
 from autoloop.staging.containers import lists
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Range
-from autoloop.staging.state import objects
+from autoloop.staging.state import anatomy
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.export import Plan
 from autoloop.staging.templates.rows import has_rows
@@ -50,7 +50,7 @@ class TransformedResults(Results):
             return self.plan(operands.as_array(value) if lists.is_numeric(value) else lists.items(value, _SHAPE))
         return super().listing(value, key)
 
-    def build(self, value: Any, key: int) -> Plan:
+    def build(self, value: object, key: int) -> Plan:
         if isinstance(value, Wide):
             return self.scalar(value)
         if isinstance(value, (Text, Range)):
@@ -60,7 +60,7 @@ class TransformedResults(Results):
     def choice(self, value: Choice) -> Plan:
         """Numbers and arrays are broadcast to one type. Taking a path that gives anything else is an error."""
         numeric = [is_number(each) or isinstance(each, Array) for each in value.alternatives]
-        kept = numeric if any(numeric) else [objects.split(each) is not None for each in value.alternatives]
+        kept = numeric if any(numeric) else [anatomy.split(each) is not None for each in value.alternatives]
         options = [each for each, keep in zip(value.alternatives, kept) if keep]
         if not options or (len(options) > 1 and not any(numeric)):
             return self._containers(value)
@@ -91,7 +91,7 @@ class TransformedResults(Results):
         )
 
     def _containers(self, value: Choice) -> Plan:
-        parts = [objects.split(each) for each in value.alternatives]
+        parts = [anatomy.split(each) for each in value.alternatives]
         shapes = {(part[0], len(part[1])) if part and not has_rows(part[1]) else None for part in parts}
         if len(shapes) == 1 and None not in shapes:
             columns = zip(*(part[1] for part in parts))  # type: ignore[index]

@@ -67,7 +67,7 @@ class Unconverted:
             if name in function.__globals__:
                 self._watch_global(function, function.__globals__, name, names)
 
-    def _is_new(self, value: Any) -> bool:
+    def _is_new(self, value: object) -> bool:
         is_new = id(value) not in self.frozen
         self.frozen.add(id(value))
         return is_new
@@ -110,7 +110,7 @@ def _is_stateful(value: Any) -> bool:
     return any(map(hidden_state.has_hidden_state, (value, getattr(value, "__self__", None))))
 
 
-def _is_written_by_user(function: Any) -> bool:
+def _is_written_by_user(function: object) -> bool:
     return isinstance(function, types.FunctionType) and is_user_code(function.__code__) and not is_generated(function)
 
 

@@ -42,7 +42,7 @@ __all__ = [
 ]
 
 
-def _mod(left: Any, right: Any) -> Any:
+def _mod(left: object, right: Any) -> Any:
     return text.operate("mod", left, right) if isinstance(left, str) else user_code.arithmetic("mod", left, right)
 
 

@@ -20,9 +20,9 @@ from autoloop.backends.library_calls import native_call
 from autoloop.errors import AutoloopError
 from autoloop.ir.cropping import OPEN
 from autoloop.library import real_calls, result_forms
-from autoloop.library.result_forms import Form
+from autoloop.library.result_forms import ResultForm
 from autoloop.source import is_user_code
-from autoloop.staging.state import hidden_state, objects, seals
+from autoloop.staging.state import hidden_state, objects, seals, surroundings
 from autoloop.staging.templates.export import Exporter, Plan, Run
 from autoloop.staging.templates.merging import choose
 from autoloop.tracing import failures, guesses, places
@@ -46,7 +46,7 @@ _latest = threading.local()
 
 
 class NewForm(WrongGuess):
-    def __init__(self, site: Hashable, forms: tuple[Form, ...]) -> None:
+    def __init__(self, site: Hashable, forms: tuple[ResultForm, ...]) -> None:
         self.site, self.forms = site, forms
 
     def correct(self, decisions: Decisions) -> None:
@@ -61,7 +61,7 @@ class _Arguments(Exporter):
         self.name = name
         self.arrays: list[Array] = []
 
-    def build(self, value: Any, key: int) -> Plan:
+    def build(self, value: object, key: int) -> Plan:
         code = getattr(getattr(value, "__func__", value), "__code__", None)
         is_users = objects.keeps_state_in_attributes(type(value)) or (code is not None and is_user_code(code))
         if isinstance(value, hidden_state.Opaque):
@@ -91,19 +91,19 @@ def call(name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: d
     plan = given.plan((tuple(args), kwargs))
     frames = tuple((id(frame.f_code), frame.f_lasti) for frame in places.frames() if is_user_code(frame.f_code))
     site = name, frames, tuple((each.dtype, each.ndim) for each in given.values)
-    forms: tuple[Form, ...] = trace.decisions.forms.get(site, ())
-    trace.outside.forbid_repeating()
+    forms: tuple[ResultForm, ...] = trace.decisions.forms.get(site, ())
+    surroundings.outside().forbid_repeating()
     why = "" if forms else " What follows it is compiled once a run has shown what it gives."
     trace.note("library call", f"`{name}` runs in Python, which adds some tens of microseconds to its own time.{why}")
     types = [each for form in forms for each in result_forms.types_of(form)]
     if varying := sum(size >= OPEN for shape, _ in types for size in shape):
         if not crops.are_possible():
             refuse(f"The size of what `{name}` gives depends on the data.", _FIX)
-        trace.has_cropped = True
+        trace.uses.cropping = True
     avals = [jax.core.ShapedArray(*each) for each in (*types, *[((), np.int64)] * (varying + 1))]
     real = _RealCall(name, function, plan, site, forms, places.here())
     *outputs, which = native_call(real, avals, failures.unfailed(), *map(raws.lift, given.values))
-    trace.needs_native = True
+    trace.uses.native_calls = True
     failures.record(which == _NEW_FORM, _latest_error)
     real_calls.throw_if_caught(_NEW_FORM - which, name, real.again, given.values)
     (failures.check_rarely if trace.checks else failures.record)(which < _NEW_FORM, _latest_error)
@@ -127,7 +127,13 @@ class _RealCall:
     """Gives the leaves of every form, the lengths that vary, and which form it is."""
 
     def __init__(
-        self, name: str, function: Any, plan: Plan, site: Hashable, forms: tuple[Form, ...], place: places.Place | None
+        self,
+        name: str,
+        function: Any,
+        plan: Plan,
+        site: Hashable,
+        forms: tuple[ResultForm, ...],
+        place: places.Place | None,
     ) -> None:
         self.name, self.function, self.plan, self.site, self.forms, self.place = (
             name,
@@ -185,7 +191,7 @@ class _RealCall:
         return AutoloopError(f"`{self.name}` {what}.", _FIX, *(self.place[:2] if self.place else ()))
 
 
-def _contents(value: Any) -> Iterator[Any]:
+def _contents(value: object) -> Iterator[Any]:
     """Equal for as long as nothing in `value` is changed."""
     yield value.tobytes() if isinstance(value, np.ndarray) else id(value)
     if isinstance(value, (list, tuple, dict, set, collections.deque)):
@@ -193,7 +199,7 @@ def _contents(value: Any) -> Iterator[Any]:
             yield from _contents(each)
 
 
-def _arrays_in(value: Any) -> Iterator[np.ndarray]:
+def _arrays_in(value: object) -> Iterator[np.ndarray]:
     if isinstance(value, np.ndarray):
         yield value
     elif isinstance(value, (list, tuple, dict)):

@@ -32,7 +32,7 @@ from autoloop.tracing.origins import DATA
 from autoloop.tracing.signals import refuse
 from autoloop.values import crops, integers, operands, windows
 from autoloop.values import raw as raws
-from autoloop.values.array import Array, adopt, result
+from autoloop.values.array import Array, adopt, disputed, result
 from autoloop.values.mixed import Mixed
 from autoloop.values.scalar import Scalar, is_number, kind_of
 from autoloop.values.traced import Kind, Traced, origins_of
@@ -85,7 +85,7 @@ def _on_choice(name: str, before: Sequence[Any], choice: Choice, after: Sequence
     return branches.for_each(choice, lambda each: python_operator(name)(*before, each, *after), pure=pure)
 
 
-def _compares_safely(value: Any) -> bool:
+def _compares_safely(value: object) -> bool:
     return value is None or is_number(value) or isinstance(value, str)
 
 
@@ -140,12 +140,12 @@ def _jax_operator(name: str, plain: Sequence[Any]) -> Any:
         return python_operator(name)(*plain)
 
 
-def _jax_operand(value: Any) -> Any:
+def _jax_operand(value: object) -> Any:
     plain = border.unwrap(value)
     return jax.numpy.asarray(plain) if isinstance(value, Traced) and raws.is_known(plain) else plain
 
 
-def _wrapped(data: Any, extents: Any, kind: Kind, values: Sequence[Any]) -> Any:
+def _wrapped(data: object, extents: Any, kind: Kind, values: Sequence[Any]) -> Any:
     if isinstance(data, tuple):
         return tuple(_wrapped(each, extents, kind, values) for each in data)
     return result(Padded(data, extents) if extents else data, kind, origins_of(*values))
@@ -155,7 +155,7 @@ def _as_kind(value: Any, kind: Kind) -> Any:
     return result(operands.load(value), kind, origins_of(value))
 
 
-def operate_in_place(name: str, target: Any, operand: Any) -> Any:
+def operate_in_place(name: str, target: object, operand: object) -> Any:
     in_place = getattr(operator, f"i{name}")
     if isinstance(target, Choice):
         return branches.for_each(target, lambda each: in_place(each, operand))
@@ -177,8 +177,8 @@ def operate_in_place(name: str, target: Any, operand: Any) -> Any:
         return ufuncs.call(ufuncs.OPERATORS[name], target, operand, out=target)
     value = operate(name, target, operand)
     root = target.buffer.root
-    disputed = [each for each in (root, *(home.buffer.root for home in root.homes)) if each not in current().disputed]
-    current().disputed.update(dict.fromkeys(disputed, places.here()))
+    roots = [each for each in (root, *(home.buffer.root for home in root.homes)) if each not in disputed()]
+    disputed().update(dict.fromkeys(roots, places.here()))
     current().block.reads.discard(root)
     value.replaces = target, disputed
     return value

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import re
 import traceback
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -15,14 +14,14 @@ import numpy as np
 from jax.experimental import io_callback
 from jax.extend.core import get_opaque_trace_state
 
-from autoloop import operators
+from autoloop import internals, operators
 from autoloop.library import hidden_code
 from autoloop.library.arrays import jax_windows
 from autoloop.library.callbacks import run_apart
 from autoloop.source import is_user_code
 from autoloop.staging.containers import lists
 from autoloop.staging.control import branches, effects
-from autoloop.staging.state import objects, pytrees, seals
+from autoloop.staging.state import hidden_state, holdings, objects, pytrees, seals, surroundings
 from autoloop.staging.state.objects import UNBOUND
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.rows import has_rows
@@ -39,7 +38,6 @@ from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar, kind_of
 from autoloop.values.traced import Kind, Traced, origins_of
 
-_ABOUT_TRACERS = re.compile(r"[Tt]race[rd]|concrete|hashable|static")
 _ON_STRUCTURE = {id(function) for module in (jax.tree, jax.tree_util) for function in vars(module).values()}
 _ON_STRUCTURE.remove(id(jax.tree_util.Partial))  # Its function stays the same object.
 _HOST_CALLS = (jax.pure_callback, jax.debug.callback, io_callback)
@@ -54,7 +52,7 @@ def note_jax() -> None:
     trace = current()
     if not trace.decisions.uses_jax:
         trace.decisions.uses_jax = True
-        if trace.outside.assumed_numpy or trace.crops:
+        if surroundings.outside().assumed_numpy or trace.crops:
             raise Restart
 
 
@@ -87,7 +85,7 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return crossing.back(value, crossing.origins | DATA if crossing.has_functions else crossing.origins)
 
 
-def _filters(function: Any) -> bool:
+def _filters(function: object) -> bool:
     name = getattr(function, "__name__", "")
     return name.startswith(("filter", "partition", "is_")) or type(function).__name__.endswith("Wrapper")
 
@@ -107,11 +105,11 @@ def _run(function: Any, args: Sequence[Any], kwargs: dict[str, Any], crossing: _
             return function(*args, **kwargs)
     except (TypeError, ValueError, IndexError) as error:
         reraise_swallowed()
-        is_about_tracers = isinstance(error, jax.errors.JAXTypeError) or "racer" in str(error)
-        if crossing.numbers and _ABOUT_TRACERS.search(str(error)):
+        is_about_tracers = internals.is_about_tracers(error)
+        if crossing.numbers and internals.may_want_a_constant(error):
             need_constant(crossing.numbers, "where JAX needs a constant")
         if (
-            (is_about_tracers or "immutable" in str(error))
+            (is_about_tracers or internals.is_write_to_jax_array(error))
             and not trace.decisions.opens_jax_code
             and _is_in_user_code(error)
         ):
@@ -122,7 +120,7 @@ def _run(function: Any, args: Sequence[Any], kwargs: dict[str, Any], crossing: _
         raise
 
 
-def _is_wrapper(value: Any) -> bool:
+def _is_wrapper(value: object) -> bool:
     return callable(value) and not (
         isinstance(value, type) or jax.tree_util.is_tree_node(type(value)) or hidden_code.is_linen(value)
     )
@@ -150,7 +148,7 @@ def _check_is_not_repeated(function: Any, module: str, args: Sequence[Any]) -> N
         what = "A linen module"
     else:
         return
-    since = trace.stateful.get(id(_LIBRARY_CONTEXT), (None, 0))[1]
+    since = hidden_state.births().get(id(_LIBRARY_CONTEXT), (None, 0))[1]
     if trace.block.start > since and (origins := trace.control_since(since)):
         cause = f"{what} is used in a compiled loop or branch, which cannot carry its library's state."
         raise NeedsConstant(origins, cause, "Use it before the loop, or use that library's own `scan` or `cond`.")
@@ -158,7 +156,7 @@ def _check_is_not_repeated(function: Any, module: str, args: Sequence[Any]) -> N
 
 def _for_host(function: Any) -> Any:
     """The host calls this when the program runs, so it must be the user's real function."""
-    outside, owner = current().outside, getattr(function, "__self__", None)
+    outside, owner = surroundings.outside(), getattr(function, "__self__", None)
     if owner is not None and objects.is_mutable(owner) and (real := outside.original_of(owner)) is not None:
         seals.seal(owner, DATA)
         return getattr(real, function.__name__)
@@ -172,7 +170,7 @@ def _for_host(function: Any) -> Any:
 def _on_structure(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """The functions of `jax.tree` take our values as leaves."""
 
-    def settled(value: Any) -> Any:
+    def settled(value: object) -> Any:
         if callable(value) and not (objects.is_mutable(value) or isinstance(value, Traced)):
             return functools.partial(Traced.rules.call, value)
         return jax.tree.map(_opened, value, is_leaf=_needs_opening)
@@ -180,11 +178,11 @@ def _on_structure(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     return function(*map(settled, args), **{name: settled(value) for name, value in kwargs.items()})
 
 
-def _needs_opening(value: Any) -> bool:
+def _needs_opening(value: object) -> bool:
     return isinstance(value, list) and has_rows(value)
 
 
-def _keeps_identity(value: Any) -> bool:
+def _keeps_identity(value: object) -> bool:
     return pytrees.is_changed_by_its_library(type(value))
 
 
@@ -210,42 +208,42 @@ class _Twins:
     def of(self, value: Any) -> Any:
         return jax.tree.map(self._each, value, is_leaf=lambda each: _needs_opening(each) or _keeps_identity(each))
 
-    def of_arrays(self, value: Any) -> Any:
+    def of_arrays(self, value: object) -> Any:
         """Only containers with arrays inside are rebuilt, so that other objects keep their identity."""
         if isinstance(value, (jax.Array, np.ndarray)):
             return self._each(value)
         return self.of(value) if any(isinstance(x, (jax.Array, np.ndarray)) for x in jax.tree.leaves(value)) else value
 
-    def _each(self, value: Any) -> Any:
+    def _each(self, value: object) -> Any:
         if id(value) in self.known:
             return self.known[id(value)]
         if not _keeps_identity(value):
             return self.leaf(value)
         children, structure = pytrees.one_level(value)
         self.known[id(value)] = twin = structure.unflatten(self.of(children))
-        self.pairs.append((value, twin, objects.contents(twin)))
+        self.pairs.append((value, twin, holdings.contents(twin)))
         return twin
 
     def originals(self) -> dict[int, Any]:
         return {id(twin): value for value, twin, _ in self.pairs}
 
     def changes(self) -> list[dict[Any, Any]]:
-        found = ((twin, before, objects.contents(twin)) for _, twin, before in self.pairs)
+        found = ((twin, before, holdings.contents(twin)) for _, twin, before in self.pairs)
         return [
-            {key: now.get(key, UNBOUND) for key in objects.changed_keys(twin, old, now)} for twin, old, now in found
+            {key: now.get(key, UNBOUND) for key in holdings.changed_keys(twin, old, now)} for twin, old, now in found
         ]
 
     def apply(self, changes: list[dict[Any, Any]]) -> None:
         for (value, _, _), changed in zip(self.pairs, changes):
             if changed:
-                objects.update(value, changed)
+                holdings.update(value, changed)
 
 
 def unwrap(value: Any) -> Any:
     return _Crossing().unwrap(value)
 
 
-def _is_users(value: Any) -> bool:
+def _is_users(value: object) -> bool:
     if type(value) in (types.MethodType, functools.partial):
         return True
     return (isinstance(value, types.FunctionType) and is_user_code(value.__code__)) or hasattr(
@@ -253,7 +251,7 @@ def _is_users(value: Any) -> bool:
     )
 
 
-def _received(origins: Origins, leaf: Any) -> Any:
+def _received(origins: Origins, leaf: object) -> Any:
     if isinstance(leaf, jax.core.Tracer) and collectives.retyped(leaf) is not leaf:
         cause = "A library's own collective gives each device of `shard_map` something else."
         refuse(cause, "Call it outside the function, or call `jax.lax`'s collective yourself.")
@@ -269,7 +267,7 @@ class _Crossing:
         self.twins = _Twins(self._leaf)
         self.scalars: dict[int, tuple[Raw, Scalar]] = {}
 
-    def unwrap(self, value: Any) -> Any:
+    def unwrap(self, value: object) -> Any:
         return self._leaf(value) if isinstance(value, Traced) else self.twins.of(value)
 
     def back(self, value: Any, origins: Origins) -> Any:
@@ -282,7 +280,7 @@ class _Crossing:
             self.twins.apply(way_back.of(self.twins.changes()))
         return way_back.of_arrays(value)
 
-    def _leaf(self, value: Any) -> Any:
+    def _leaf(self, value: object) -> Any:
         if isinstance(value, Choice):
             return self._choice(value)
         if isinstance(value, (Scalar, Array)):
@@ -337,7 +335,7 @@ def _require_value(value: Any) -> Any:
     return value
 
 
-def _callback(function: Any, shares_trace: bool) -> Callable[..., Any]:
+def _callback(function: object, shares_trace: bool) -> Callable[..., Any]:
     """With `shares_trace`, what it makes may be kept by the library, so it runs in the calling trace if it can."""
     trace, rules, made_in = current(), operators.backend.get(), get_opaque_trace_state()
     ours = Settings(trace.callers.x64 or trace.decisions.wide_numbers)
@@ -348,7 +346,7 @@ def _callback(function: Any, shares_trace: bool) -> Callable[..., Any]:
         def body() -> Any:
             callee = wrap(function) if jax.tree_util.is_tree_node(type(function)) else function
             wrapped_args, wrapped_kwargs = twins.of_arrays((args, kwargs))
-            trace.stateful[id(_LIBRARY_CONTEXT)] = None, trace.tick()
+            hidden_state.births()[id(_LIBRARY_CONTEXT)] = None, trace.tick()
             return unwrap((Traced.rules.call(callee, *wrapped_args, **wrapped_kwargs), twins.changes()))
 
         with _resumed(trace, rules), ours.entered():
@@ -364,13 +362,13 @@ def _callback(function: Any, shares_trace: bool) -> Callable[..., Any]:
 @contextlib.contextmanager
 def _resumed(trace: Trace, rules: Any) -> Iterator[None]:
     """JAX calls the rule of a custom derivative only when it needs it, which may be after the trace has ended."""
-    was_active, context = active.get() is trace, trace.stateful.get(id(_LIBRARY_CONTEXT), (None, 0))
+    was_active, context = active.get() is trace, hidden_state.births(trace).get(id(_LIBRARY_CONTEXT), (None, 0))
     tokens = active.set(trace), operators.backend.set(rules)
     try:
         yield
     except Refusal as signal:
         raise signal if was_active else signal.error(None) from None
     finally:
-        trace.stateful[id(_LIBRARY_CONTEXT)] = context
+        hidden_state.births(trace)[id(_LIBRARY_CONTEXT)] = context
         active.reset(tokens[0])
         operators.backend.reset(tokens[1])

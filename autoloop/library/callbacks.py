@@ -10,7 +10,7 @@ from jax.extend.core import jaxpr_as_fun
 
 from autoloop.staging.control import blocks, effects
 from autoloop.staging.control.journal import Journal
-from autoloop.tracing import places
+from autoloop.tracing import failures, places
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA
 from autoloop.tracing.signals import refuse
@@ -20,13 +20,13 @@ from autoloop.transforms.primitive import call_traced
 def run_apart(body: Callable[[], Any], roots: Sequence[Any]) -> Any:
     """`body()`, a pytree of JAX values. `roots` are all that it can reach."""
     trace, apart = current(), _Apart(body, roots)
-    outer = trace.registers, trace.handlers, trace.differentiable
-    trace.registers, trace.handlers, trace.differentiable = {}, [], True
+    was_differentiable, trace.differentiable = trace.differentiable, True
     trace.callback_depth += 1
     try:
-        return _traced_apart(apart)
+        with failures.registers.replaced({}), failures.handlers.replaced([]):
+            return _traced_apart(apart)
     finally:
-        trace.registers, trace.handlers, trace.differentiable = outer
+        trace.differentiable = was_differentiable
         trace.callback_depth -= 1
 
 
@@ -60,7 +60,7 @@ class _Apart:
             if failure.registers:
                 refuse("This function, which JAX calls, raises on every path.", "Raise outside it.")
             raise places.with_traceback(failure.make(), failure.stack)
-        written = {key: outcome.writes[slot][0] for key, slot in trace.registers.items() if slot in outcome.writes}
+        written = {key: outcome.writes[slot][0] for key, slot in failures.registers().items() if slot in outcome.writes}
         if outcome.changes or len(outcome.writes) > len(written):
             refuse("A function that JAX calls changes something outside itself.", "Return the new value instead.")
         self.registers, self.value = list(written), outcome.value

@@ -16,9 +16,8 @@ from autoloop.library.table import RULES, Rule, rule_for
 from autoloop.source import JAX_PACKAGES, package_of
 from autoloop.staging.containers.handles import Handle
 from autoloop.staging.control import branches
-from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.state import hidden_state, objects, surroundings
 from autoloop.staging.templates.choice import Choice
-from autoloop.tracing.context import current
 from autoloop.values.traced import Traced
 
 _CACHE_WRAPPER = type(functools.cache(len))
@@ -67,7 +66,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if package is None:
         return _call_users(function, args, kwargs)
     if package in JAX_PACKAGES:
-        current().outside.unconverted.watch_wrapped(function)
+        surroundings.outside().unconverted.watch_wrapped(function)
         return border.call(function, args, kwargs)
     if cls is _CACHE_WRAPPER:
         return memoised.call_memoised(function, args, kwargs)
@@ -77,7 +76,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return memoised.made_here(result) if package == "functools" else result
 
 
-def _package(function: Any) -> str | None:
+def _package(function: object) -> str | None:
     if isinstance(function, types.MethodType):
         function = function.__func__
     if isinstance(function, types.FunctionType):
@@ -106,7 +105,7 @@ def _call_traced(function: Traced, args: Sequence[Any], kwargs: dict[str, Any]) 
     return branches.for_each(function, lambda each: call(each, *args, **kwargs))
 
 
-def _call_users(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _call_users(function: object, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if isinstance(function, types.FunctionType):
         return user_code.call_function(function, args, kwargs)
     if isinstance(function, type):

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from autoloop import internals
 from autoloop.library import any_function, known
 from autoloop.library.arrays import borrowed, creation, distributions, records, reductions, times, ufuncs
 from autoloop.library.numbers import by_type
@@ -28,7 +29,8 @@ from autoloop.staging.containers.handles import Handle
 from autoloop.staging.containers.letters import Chars, Spelled
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Lazy, note_hashing, require_all_keys
-from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.state import hidden_state, holdings, objects, surroundings
+from autoloop.staging.state.stores import all_stores
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.rows import has_rows
 from autoloop.tracing.context import current
@@ -65,7 +67,7 @@ def call_library(function: Any, package: str, args: Args, kwargs: Kwargs) -> Any
         return apply_rule(function, rule, args, kwargs)
     check_repeatable(function, package, args, kwargs)
     if any(function is each for each in READ_SETTINGS):
-        return current().outside.read(("setting", function), name, lambda walk: function())
+        return surroundings.outside().read(("setting", function), name, lambda walk: function())
     if package == "scipy":
         with without_drawing(function):
             return _call_numerical(function, args, kwargs)
@@ -75,7 +77,7 @@ def call_library(function: Any, package: str, args: Args, kwargs: Kwargs) -> Any
         return _call_standard(function, package, args, kwargs)
 
 
-def _rule_of_family(function: Any, args: Args) -> Rule | None:
+def _rule_of_family(function: object, args: Args) -> Rule | None:
     """Ufuncs, their methods, the scalar types and the methods of distributions are too many for the table."""
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     if isinstance(function, np.ufunc):
@@ -109,7 +111,7 @@ def _by_rule(function: Any, rule: Rule, args: Args, kwargs: Kwargs) -> Any:
         return branches.for_each(*split)
     if _is_about_records(function, args, kwargs):
         return records.call_numpy(function, args, kwargs)
-    if current().stores and _is_numerical(function):
+    if all_stores() and _is_numerical(function):
         args, kwargs = list(map(packed.as_read, args)), {name: packed.as_read(each) for name, each in kwargs.items()}
     if by_type.has_mixed((*args, *kwargs.values())) and _is_numerical(function):
         return _with_each_type(function, args, kwargs)
@@ -126,7 +128,7 @@ def _by_rule(function: Any, rule: Rule, args: Args, kwargs: Kwargs) -> Any:
     return lacking(function, "with these arguments")
 
 
-def _is_numerical(function: Any) -> bool:
+def _is_numerical(function: object) -> bool:
     module = getattr(function, "__module__", None) or ""
     is_ufunc = any(isinstance(each, np.ufunc) for each in (function, getattr(function, "__self__", None)))
     return is_ufunc or (module.startswith(("numpy", "scipy")) and not isinstance(function, type))
@@ -156,7 +158,7 @@ def _with_each_type(function: Any, args: Args, kwargs: Kwargs) -> Any:
 
 def _is_missing_option(error: TypeError, function: Any, rule: Rule, args: Args, kwargs: Kwargs) -> bool:
     """Whether the real function takes these arguments, and only the rule does not."""
-    names_ours = any(f"keyword argument '{name}'" in str(error) for name in kwargs)
+    names_ours = any(internals.is_about_keyword(error, name) for name in kwargs)
     return _binds(function, args, kwargs) and (names_ours or not _binds(rule.apply, args, kwargs))
 
 
@@ -240,9 +242,9 @@ def _call_standard(function: Any, package: str, args: Args, kwargs: Kwargs) -> A
         return branches.for_each(*split)
     keeps_functions = package in ("functools", "contextlib", "builtins") or function is collections.defaultdict
 
-    def prepare(value: Any) -> Any:
+    def prepare(value: object) -> Any:
         if isinstance(value, (list, collections.deque)) and has_rows(value):
-            objects.refill(value, {None: lists.items(list(value))})
+            holdings.refill(value, {None: lists.items(list(value))})
         elif isinstance(value, (set, frozenset)) or function is hash:
             note_hashing(list(value) if isinstance(value, (set, frozenset)) else [value])
         elif isinstance(value, dict):
@@ -264,5 +266,5 @@ def _call_standard(function: Any, package: str, args: Args, kwargs: Kwargs) -> A
         raise
 
 
-def _is_users_function(value: Any) -> bool:
+def _is_users_function(value: object) -> bool:
     return isinstance(value, types.FunctionType) and is_user_code(value.__code__)

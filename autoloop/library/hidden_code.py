@@ -13,7 +13,7 @@ from typing import Any
 import jax
 
 from autoloop.source import JAX_PACKAGES, is_user_code, package_of
-from autoloop.staging.state import objects
+from autoloop.staging.state import holdings, objects
 
 Replace = Callable[[Any], Any]
 _DEEPEST = 12
@@ -22,7 +22,7 @@ _WITH_RULES = (jax.custom_jvp, jax.custom_vjp)
 _CONTEXT_DECORATOR = contextlib.ContextDecorator()(len).__code__  # type: ignore[attr-defined]
 
 
-def is_users(value: Any) -> bool:
+def is_users(value: object) -> bool:
     if isinstance(value, types.MethodType):
         value = value.__func__
     elif not isinstance(value, (type, types.FunctionType)) and callable(value):
@@ -58,7 +58,7 @@ def opened(value: Any, replace: Replace, depth: int = 0) -> Any:
         return copy
     if isinstance(value, types.FunctionType) and package_of(value.__code__) in (*JAX_PACKAGES, "contextlib"):
         cells = value.__closure__ or ()
-        if parts := inside([objects.contents(cell).get(None) for cell in cells]):
+        if parts := inside([holdings.contents(cell).get(None) for cell in cells]):
             closure = (old if new is None else types.CellType(new) for old, new in zip(cells, parts))
             twin = types.FunctionType(value.__code__, value.__globals__, None, value.__defaults__, tuple(closure))
             twin.__kwdefaults__ = value.__kwdefaults__
@@ -66,7 +66,7 @@ def opened(value: Any, replace: Replace, depth: int = 0) -> Any:
     return value
 
 
-def is_linen(value: Any) -> bool:
+def is_linen(value: object) -> bool:
     linen = sys.modules.get("flax.linen")
     return linen is not None and issubclass(value if isinstance(value, type) else type(value), linen.Module)
 

@@ -9,13 +9,13 @@ import jax
 import jax.numpy as jnp
 from jax.experimental import checkify
 
+from autoloop.internals import is_under_checkify
 from autoloop.library import border
 from autoloop.library.python import text
 from autoloop.library.table import call, enter, implements, lacking
 from autoloop.staging.control import branches
 from autoloop.staging.control.truth import truth
 from autoloop.staging.state.objects import StandIn
-from autoloop.tracing.settings import is_under_checkify
 from autoloop.values import operands, subscripts
 from autoloop.values.array import Array, result
 from autoloop.values.traced import Kind, origins_of

@@ -9,12 +9,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from autoloop import internals
 from autoloop.library.table import name_of
 from autoloop.staging.containers import encoded
 from autoloop.staging.containers.encoded import Encoded
-from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.state import anatomy, hidden_state, objects
 from autoloop.staging.templates.rows import Rows
-from autoloop.tracing.context import current
 from autoloop.tracing.origins import NONE
 from autoloop.tracing.signals import refuse
 from autoloop.values import buffers, wide
@@ -22,7 +22,7 @@ from autoloop.values.array import Array, adopt
 from autoloop.values.traced import Kind, Traced
 
 
-def is_known(value: Any) -> bool:
+def is_known(value: object) -> bool:
     if isinstance(value, (list, tuple, collections.deque)):
         return set(map(type, value)) <= objects.ATOMS or all(map(is_known, value))
     if isinstance(value, dict):
@@ -56,13 +56,13 @@ def plain(value: Any, use: str) -> Any:
     return type(value)(plain(each, use) for each in value) if type(value) in (list, tuple) else value
 
 
-def _calls_python(value: Any) -> bool:
+def _calls_python(value: object) -> bool:
     """Whether `np.frompyfunc` made it."""
     return isinstance(value, np.ufunc) and value.types == [f"{'O' * value.nin}->{'O' * value.nout}"]
 
 
-def _check_is_converted(function: Any) -> None:
-    if _calls_python(function) and id(function) not in current().stateful:
+def _check_is_converted(function: object) -> None:
+    if _calls_python(function) and id(function) not in hidden_state.births():
         cause = "`np.frompyfunc` was called outside the function, and hides what its function reads and changes."
         refuse(cause, "Call that function itself, in a loop.")
 
@@ -73,7 +73,7 @@ def run(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     try:
         result = function(*_plain(tuple(args), arrays), **_plain(kwargs, arrays))
     except ValueError as error:
-        if arrays and "read-only" in str(error):
+        if arrays and internals.is_write_to_read_only_array(error):
             cause = f"`{name_of(function)}` changes an array in place, which is not supported for it."
             refuse(cause, "Assign its result.")
         raise
@@ -103,7 +103,7 @@ def adopted(value: Any, given: list[tuple[Array, np.ndarray]] | None = None) -> 
         return result
     if isinstance(value, jax.Array):
         return adopt(value)
-    if isinstance(value, tuple) and _holds_arrays(value) and (parts := objects.split(value)):
+    if isinstance(value, tuple) and _holds_arrays(value) and (parts := anatomy.split(value)):
         return parts[0].build([adopted(each, given) for each in value])
     if type(value) is list and _holds_arrays(value):
         value[:] = [adopted(each, given) for each in value]

@@ -13,7 +13,6 @@ import numpy as np
 from autoloop.library.table import name_of
 from autoloop.staging.control.steps import Lazy
 from autoloop.staging.state import hidden_state
-from autoloop.tracing.context import current
 from autoloop.tracing.signals import refuse
 
 _PURE_PACKAGES = frozenset({
@@ -88,12 +87,12 @@ def _refuse_drawing(function: Any) -> NoReturn:
     refuse(f"`{name_of(function)}` {DRAWS[0]}", DRAWS[1])
 
 
-def check_repeatable(function: Any, package: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+def check_repeatable(function: object, package: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     is_unseeded = package in ("numpy", "scipy") and _lacks_its_seed(function, args, kwargs)
     args = (*args, *kwargs.values())
     name, module = getattr(function, "__name__", ""), str(getattr(function, "__module__", ""))
     owner = getattr(function, "__self__", None)
-    made_here = hidden_state.has_hidden_state(owner) and id(owner) in current().stateful
+    made_here = hidden_state.has_hidden_state(owner) and id(owner) in hidden_state.births()
     modules = (module, type(owner).__module__)
     is_random = package.lstrip("_") == "random" or any(each.startswith("numpy.random") for each in modules)
     is_seeded = made_here or (name in _TAKE_A_SEED and any(value is not None for value in args))

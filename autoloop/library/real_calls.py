@@ -101,7 +101,7 @@ def number_of(error: Exception) -> int:
 
 def throw_if_caught(number: Raw, name: str, real: Callable[..., Any], operands: Sequence[Raw]) -> None:
     """`number` is `number_of` what the library raised, or zero."""
-    for k, kind in enumerate(_EXPECTED if current().handlers else (), 1):
+    for k, kind in enumerate(_EXPECTED if failures.handlers() else (), 1):
         failures.thrown(number == k, kind, functools.partial(_exception, name, real), operands)
 
 
@@ -125,7 +125,7 @@ def on_windows(real: Function, operands: Sequence[Raw], types: Sequence[Aval], o
 
     if guesses.is_disproved(site):
         crops.need_padding(origins, "A library function gives a result of another shape or type than it usually does.")
-    trace.has_cropped = True
+    trace.uses.cropping = True
     avals = [jax.core.ShapedArray(*each) for each in (*types, *[((), np.int64)] * len(varying), ((), np.int8))]
     is_wanted = np.True_ if trace.decisions.hopeful else failures.unfailed()
     *outputs, failed = native_call(run, avals, is_wanted, *map(raws.lift, operands))

@@ -20,13 +20,13 @@ from autoloop.values.traced import Kind
 from autoloop.values.windows import Padded, Span
 
 
-class Form(NamedTuple):
+class ResultForm(NamedTuple):
     """`extra` is a constant itself, the class of a list's numbers, or an array's layout and whether it is a view."""
 
     cls: type
     dtype: Any = None
     shape: tuple[int, ...] = ()
-    parts: tuple[Form, ...] = ()
+    parts: tuple[ResultForm, ...] = ()
     extra: Any = None
 
 
@@ -34,34 +34,34 @@ def _is_number(cls: type) -> bool:
     return cls in PYTHON_NUMBERS or (issubclass(cls, (np.number, np.bool_)) and raws.is_supported(np.dtype(cls)))
 
 
-def form_of(value: Any, inputs: Sequence[np.ndarray], leaves: list[Any]) -> Form | None:
+def form_of(value: Any, inputs: Sequence[np.ndarray], leaves: list[Any]) -> ResultForm | None:
     """Adds the value's arrays to `leaves`. `None` if it holds anything else."""
     cls = type(value)
     if value is None or cls is str:
-        return Form(cls, extra=value)
+        return ResultForm(cls, extra=value)
     if isinstance(value, (np.ndarray, np.generic)) and encoded.is_encodable(value.dtype):
         columns = (
             each.astype(each.dtype.newbyteorder("=")) if not each.dtype.isnative else each
             for each in encoded.columns_of(np.asarray(value))
         )
         forms = (form_of(each, inputs, leaves) for each in columns)
-        return Form(Encoded, parts=tuple(filter(None, forms)), extra=(value.dtype, value.ndim))
+        return ResultForm(Encoded, parts=tuple(filter(None, forms)), extra=(value.dtype, value.ndim))
     is_numbers = cls is list and len(kinds := set(map(type, value))) == 1 and _is_number(*kinds)
     if cls is np.ndarray or _is_number(cls) or is_numbers:
         leaves.append(array := np.asarray(value))
         if not raws.is_supported(array.dtype) or (int in (cls, *(kinds if is_numbers else ())) and array.dtype != int):
             return None
         if cls is not np.ndarray:
-            return Form(cls, array.dtype, array.shape, extra=type(value[0]) if is_numbers else None)
+            return ResultForm(cls, array.dtype, array.shape, extra=type(value[0]) if is_numbers else None)
         is_view = any(np.may_share_memory(array, each) for each in inputs)
-        return Form(cls, array.dtype, array.shape, extra=(layout_of(array), is_view))
+        return ResultForm(cls, array.dtype, array.shape, extra=(layout_of(array), is_view))
     if cls is list or (isinstance(value, tuple) and not getattr(value, "__dict__", None)):
         parts = [form_of(each, inputs, leaves) for each in value]
-        return None if None in parts else Form(cls, parts=tuple(filter(None, parts)))
+        return None if None in parts else ResultForm(cls, parts=tuple(filter(None, parts)))
     return None
 
 
-def joined(a: Form, b: Form) -> Form | None:
+def joined(a: ResultForm, b: ResultForm) -> ResultForm | None:
     """The form that holds both, if they differ only in lengths."""
     if (a.cls, str(a.dtype), len(a.shape), len(a.parts)) != (b.cls, str(b.dtype), len(b.shape), len(b.parts)):
         return None
@@ -72,15 +72,15 @@ def joined(a: Form, b: Form) -> Form | None:
     if None in parts or (a.cls is not np.ndarray and a.extra != b.extra):
         return None
     shape = tuple(m if m == n else OPEN for m, n in zip(a.shape, b.shape))
-    return Form(a.cls, a.dtype, shape, tuple(filter(None, parts)), extra)
+    return ResultForm(a.cls, a.dtype, shape, tuple(filter(None, parts)), extra)
 
 
-def types_of(form: Form) -> list[Aval]:
+def types_of(form: ResultForm) -> list[Aval]:
     own = [] if form.dtype is None else [(form.shape, form.dtype)]
     return own + [each for part in form.parts for each in types_of(part)]
 
 
-def traced(form: Form, leaves: Iterator[Any], lengths: Iterator[Any], views: list[Array]) -> Any:
+def traced(form: ResultForm, leaves: Iterator[Any], lengths: Iterator[Any], views: list[Array]) -> Any:
     """Adds to `views` the arrays that are views of an argument in Python."""
     if form.dtype is None:
         parts = [traced(part, leaves, lengths, views) for part in form.parts]

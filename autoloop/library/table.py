@@ -43,7 +43,7 @@ def enter(rules: Mapping[Any, Callable[..., Any]], *, always: bool = False) -> N
     RULES.update({function: Rule(apply, always) for function, apply in rules.items()})
 
 
-def rule_for(function: Any) -> Rule | None:
+def rule_for(function: object) -> Rule | None:
     if type(function) is np.vectorize:
         rule = RULES[np.vectorize.__call__]
         return rule._replace(apply=functools.partial(rule.apply, function, function.pyfunc))
@@ -61,7 +61,7 @@ def binds(rule: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> boo
     return True
 
 
-def name_of(function: Any) -> str:
+def name_of(function: object) -> str:
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", type(function).__name__)
     module = getattr(function, "__module__", None) or ""
     public = [part for part in module.split(".") if part and not part.startswith("_") and part != "builtins"]
@@ -72,7 +72,7 @@ class Lacking(Refusal):
     """No rule covers this use of a library function."""
 
 
-def lacking(what: Any, how: str = "") -> NoReturn:
+def lacking(what: object, how: str = "") -> NoReturn:
     """`what` is a function or a name, and `how` says which use of it."""
     name = what if isinstance(what, str) else name_of(what)
     raise Lacking(

@@ -17,6 +17,7 @@ from autoloop.passes.bounds import split_checked_loops
 from autoloop.passes.counted import count_loops
 from autoloop.passes.dead_code import remove_dead_code
 from autoloop.passes.division import expose_divisors, hide_constant_divisors
+from autoloop.passes.double_steps import pair_swaps
 from autoloop.passes.fold import fold
 from autoloop.passes.forks import close_forks
 from autoloop.passes.forward import forward
@@ -28,7 +29,6 @@ from autoloop.passes.selects import use_selects
 from autoloop.passes.share import share
 from autoloop.passes.smooth import smooth
 from autoloop.passes.stack_outputs import stack_outputs
-from autoloop.passes.swaps import pair_swaps
 from autoloop.passes.switches import skipped
 from autoloop.passes.unroll import unroll
 
@@ -76,7 +76,7 @@ def simplify(closed: ClosedJaxpr) -> ClosedJaxpr:
         return closed
     block = from_jaxpr(closed)
     close_forks(block)
-    run = Runner(block)
+    run = PassRunner(block)
     with precision(block):
         run.clean()
         run("hoist", differentiable=True)
@@ -98,7 +98,7 @@ def smoothed(closed: ClosedJaxpr) -> ClosedJaxpr | None:
         return to_jaxpr(block, closed.in_avals, closed.out_avals)
 
 
-class Runner:
+class PassRunner:
     def __init__(self, block: Block, passes: dict[str, Callable[..., Any]] = PASSES) -> None:
         self.block, self.passes = block, passes
         self.skipped = skipped()

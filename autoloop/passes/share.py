@@ -2,7 +2,6 @@
 
 from collections import ChainMap
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 
@@ -45,7 +44,7 @@ def _identity(value: Value) -> Hashable:
     return (value.shape, value.dtype, value.data.tobytes()) if is_table else value
 
 
-def _hashable(item: Any) -> Hashable:
+def _hashable(item: object) -> Hashable:
     try:
         hash(item)
     except TypeError:

@@ -6,7 +6,7 @@ import functools
 import os
 from collections.abc import Iterator
 
-from autoloop.environment import is_set_test
+from autoloop.internals import is_set_test
 
 _VARIABLE = "AUTOLOOP_SKIP_PASSES"
 _is_listed = is_set_test(_VARIABLE)

@@ -6,7 +6,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +16,10 @@ from autoloop import operators
 from autoloop.jit.function import is_transformed
 from autoloop.library import border, callbacks
 from autoloop.library.table import call, implements
+from autoloop.staging.state import surroundings
 from autoloop.staging.templates.choice import Choice
 from autoloop.tracing import failures
-from autoloop.tracing.context import Block, Decisions, Trace, active, current
+from autoloop.tracing.context import Decisions, Trace, TracedBlock, active, current
 from autoloop.tracing.origins import DATA
 from autoloop.tracing.signals import Refusal
 from autoloop.transforms import raise_if
@@ -73,7 +74,7 @@ class JaxScope(Scope):
 
     def __init__(self) -> None:
         self.trace = Trace(Decisions(uses_jax=True), checks=True, direct=False)
-        self.trace.outside = self
+        surroundings.outside.set(cast(surroundings.Outside, self), self.trace)  # Plain JAX code reads none through us.
         self.level: Any = None
         self._positions: dict[int, tuple[Any, Scalar]] = {}
 
@@ -125,7 +126,7 @@ class JaxScope(Scope):
         # What is computed here belongs to JAX's inner trace, and must be neither cached nor checked by ours.
         token, self.trace.checks = active.set(self.trace), False
         try:
-            with self.trace.inside(Block(self.trace.tick())):
+            with self.trace.inside(TracedBlock(self.trace.tick())):
                 yield
         finally:
             self.trace.checks = True
@@ -148,7 +149,7 @@ class JaxScope(Scope):
         registers, value = jax.tree.unflatten(jax.tree.structure(shapes), callbacks.call_traced(program))
         if not registers:
             return value
-        named = dict(zip(self.trace.registers, registers))
+        named = dict(zip(failures.registers(self.trace), registers))
         make = functools.partial(_exception, self.trace.failures, list(named))
         if not is_transformed() and named[failures.CODE]:
             raise make(*registers)
@@ -157,7 +158,7 @@ class JaxScope(Scope):
 
     def _trace_border(self, body: Callable[[], Any]) -> Any:
         value = body()
-        return [slot.value for slot in self.trace.registers.values()] if self.trace.failures else [], value
+        return [slot.value for slot in failures.registers().values()] if self.trace.failures else [], value
 
 
 def _exception(recorded: list[failures.Failure], keys: list[Any], *registers: Any) -> BaseException:

@@ -39,7 +39,7 @@ def sources_for(function: Any) -> list[Source]:
     return sources
 
 
-def _named_by(value: Any) -> Iterator[Any]:
+def _named_by(value: object) -> Iterator[Any]:
     if isinstance(value, FunctionType):
         if is_user_code(value.__code__):
             yield from (value.__globals__.get(name) for part in walk_code(value.__code__) for name in part.co_names)

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from autoloop.staging.state import objects
+from autoloop.staging.state import anatomy, objects
 
 _FLOAT = re.compile(r"(-?\d+\.\d*(?:e[-+]?\d+)?|-?\d+e[-+]?\d+)")
 _NUMBERS = (numbers.Number, np.generic, np.ndarray, jax.Array)
@@ -68,7 +68,7 @@ def _parts(value: Any) -> dict[str, Any] | None:
         return {f"[{key.item() if isinstance(key, np.generic) else key!r}]": part for key, part in value.items()}
     if isinstance(value, Sequence) and not isinstance(value, (str, bytes, range)):
         return {f"[{k}]": part for k, part in enumerate(value)}
-    if objects.is_value(value) or (parts := objects.split(value)) is None:
+    if objects.is_value(value) or (parts := anatomy.split(value)) is None:
         return None
     if getattr(value, "__dict__", None):
         return {f".{name}": part for name, part in vars(value).items()}

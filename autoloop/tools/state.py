@@ -16,7 +16,7 @@ from autoloop.jit.function import unwrapped
 from autoloop.library.random import states
 from autoloop.source import is_user_code
 from autoloop.source.compiling import walk_code
-from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.state import anatomy, hidden_state, objects
 
 
 def _reachable(root: Any, *, through_code: bool) -> Iterator[Any]:
@@ -35,7 +35,7 @@ def _reachable(root: Any, *, through_code: bool) -> Iterator[Any]:
         elif isinstance(value, type):
             if through_code and objects.package_of_class(value) is None:
                 pending += [*vars(value).values(), *value.__bases__]
-        elif (parts := objects.split(value)) is not None:
+        elif (parts := anatomy.split(value)) is not None:
             pending += [*parts[1], type(value)]
 
 
@@ -113,7 +113,7 @@ class Surroundings:
             if isinstance(each, np.ndarray):
                 if each.flags.writeable:
                     self._arrays.append((each, each.copy()))
-            elif not isinstance(each, types.FunctionType) and (parts := objects.split(each)) and parts[0].is_mutable:
+            elif not isinstance(each, types.FunctionType) and (parts := anatomy.split(each)) and parts[0].is_mutable:
                 self._containers.append((each, parts[0], list(parts[1])))
         reached = _reachable((function, functions, arguments, np.random.random, random.random), through_code=True)
         owners = (getattr(each, "__self__", each) if callable(each) else each for each in reached)

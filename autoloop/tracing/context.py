@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from types import CellType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from autoloop.errors import AutoloopError
 from autoloop.tracing import places
@@ -98,7 +96,7 @@ class Note(NamedTuple):
 
 
 class Seal(NamedTuple):
-    """An object that was copied by value, so that a later change to it would be lost. `why` overrules the usual reason."""
+    """An object that was copied by value, so that a change to it would be lost. `why` has other words for it."""
 
     target: Any
     contents: Any
@@ -108,7 +106,7 @@ class Seal(NamedTuple):
 
 
 @dataclass
-class Block:
+class TracedBlock:
     """The function's top level, or one pass over a loop body or a branch."""
 
     start: int
@@ -118,6 +116,38 @@ class Block:
     facts: dict[Hashable, int] = field(default_factory=dict)
     mirrors: dict[Slot, list[Any]] = field(default_factory=dict)
     reads: set[Slot] = field(default_factory=set)
+
+
+class Failure(NamedTuple):
+    """A run-time error. `make` builds the exception from the values left in `registers`."""
+
+    make: Callable[..., BaseException]
+    registers: tuple[Hashable, ...]
+    stack: tuple[Place, ...]
+    raised_by_user: bool
+
+
+class PerTrace(Generic[T]):
+    """One module's state, which each attempt starts anew. That `of_the_line` says what encloses the current line."""
+
+    def __init__(self, make: Callable[[], T], *, of_the_line: bool = False) -> None:
+        self._make, self.of_the_line = make, of_the_line
+
+    def __call__(self, trace: Trace | None = None) -> T:
+        owned = (trace or current()).owned
+        return owned[self] if self in owned else owned.setdefault(self, self._make())
+
+    def set(self, value: T, trace: Trace | None = None) -> None:
+        (trace or current()).owned[self] = value
+
+    @contextlib.contextmanager
+    def replaced(self, value: T) -> Iterator[None]:
+        before = self(trace := current())
+        self.set(value, trace)
+        try:
+            yield
+        finally:
+            self.set(before, trace)
 
 
 class Slot:
@@ -134,48 +164,69 @@ class Slot:
         self.value, self.origins = value, self.origins | origins
 
 
-class Trace:
-    """One attempt. `direct` is false under an outer transformation, and `native` then too, or if XLA is asked for."""
+@dataclass
+class Uses:
+    """What a trace has made use of, which decides where its program can run and what to try if it is refused."""
 
-    def __init__(self, decisions: Decisions, *, checks: bool, direct: bool, native: bool = False) -> None:
+    cropping: bool = False
+    packs: bool = False
+    stores: bool = False
+    hashing: bool = False
+    recursion: bool = False
+    native_calls: bool = False
+    of_this_process: str = ""
+    """Why another process might trace something else."""
+
+
+class Mark(NamedTuple):
+    """How far a trace had got."""
+
+    failures: int
+    notes: int
+    seals: int
+    unrolled_steps: int
+
+
+class Trace:
+    """One attempt. `direct` is false under an outer transformation, and `native` then too, or if XLA is asked for.
+
+    It holds what every layer needs. All other state is a `PerTrace` of the module that it concerns.
+    """
+
+    def __init__(
+        self, decisions: Decisions, *, checks: bool, direct: bool, native: bool = False, place: Place | None = None
+    ) -> None:
         self.decisions, self.checks, self.direct, self.native = decisions, checks, direct, native
         self.differentiable, self.is_inline, self.callers = not direct, False, Settings.now()
-        self.stacked: Counter[Loop] = Counter()
-        """For each loop, the items of the arrays that are stacked for it to pick from."""
         self.crops = native and not (decisions.uses_jax or decisions.padded)
-        self.has_cropped = self.has_packed = self.has_hashed = self.has_recursed = self.needs_native = False
         self.may_widen = False
         """Whether it may start over with `wide_numbers`."""
-        self.process_bound = ""
-        """Why another process might trace something else."""
-        self.blocks = [Block(start=0)]
-        self.clock = self.scalars = 0
+        self.place = place
+        """Where to point when no line of the user's is running."""
+        self.uses, self.blocks = Uses(), [TracedBlock(start=0)]
+        self.clock = self.scalars = self.unrolled_steps = self.callback_depth = 0
         self.signal: BaseException | None = None
-        self.failures: list[Any] = []
-        self.registers: dict[Hashable, Slot] = {}
-        self.handlers: list[Any] = []
-        self.thrown = CellType(None)
-        self.activations: dict[Hashable, list[Any]] = {}
-        self.conditions: list[Callable[[], Any]] = []
-        self.cleanups: list[int] = []
-        self.seals: dict[int, Seal] = {}
-        self.disputed: dict[Slot, Place | None] = {}
+        self.failures: list[Failure] = []
         self.notes: list[Note] = []
-        self.carries: dict[Hashable, Any] = {}
-        self.container_loops: set[Loop] = set()
-        self.stateful: dict[int, tuple[Any, int]] = {}
-        self.journals: list[Any] = []
-        self.key_times: dict[int, Any] = {}
-        self.sites: dict[int, tuple[Any, Hashable]] = {}
-        self.tables: list[Any] = []
-        self.stores: list[Any] = []
-        self.handles: dict[int, tuple[Any, Any]] = {}
-        self.unrolling = 1
-        self.unrolled_steps = self.calls = self.call_depth = self.callback_depth = 0
-        self.outside: Any = None
+        self.seals: dict[int, Seal] = {}
+        self.owned: dict[PerTrace[Any], Any] = {}
+
+    def mark(self) -> Mark:
+        return Mark(len(self.failures), len(self.notes), len(self.seals), self.unrolled_steps)
+
+    def rewind(self, mark: Mark, *, keeps_seals: bool = False) -> None:
+        """Forget what was recorded since. Variables, arrays and objects are put back by their journal."""
+        del self.failures[mark.failures :], self.notes[mark.notes :]
+        self.unseal(mark, lambda target: keeps_seals)
+        self.unrolled_steps = mark.unrolled_steps
+
+    def unseal(self, mark: Mark, keep: Callable[[object], bool] = lambda target: False) -> None:
+        for key in list(self.seals)[mark.seals :] if len(self.seals) > mark.seals else ():
+            if not keep(self.seals[key].target):
+                del self.seals[key]
 
     @property
-    def block(self) -> Block:
+    def block(self) -> TracedBlock:
         return self.blocks[-1]
 
     @property
@@ -185,14 +236,14 @@ class Trace:
     @property
     def is_general(self) -> bool:
         """Whether it stands for other sizes or contents too, so that a more literal trace may know more."""
-        return self.has_cropped and (self.decisions.any_size or self.has_packed or bool(self.stores))
+        return self.uses.cropping and (self.decisions.any_size or self.uses.packs or self.uses.stores)
 
     def tick(self) -> int:
         self.clock += 1
         return self.clock
 
     @contextlib.contextmanager
-    def inside(self, block: Block) -> Iterator[None]:
+    def inside(self, block: TracedBlock) -> Iterator[None]:
         self.blocks.append(block)
         try:
             yield
@@ -202,14 +253,19 @@ class Trace:
     @contextlib.contextmanager
     def at_top(self) -> Iterator[None]:
         """For what belongs before the function's first line, and cannot fail."""
-        before = self.blocks, self.journals, self.registers, self.handlers, self.conditions, self.checks
-        self.blocks, self.journals, self.registers, self.handlers, self.conditions = self.blocks[:1], [], {}, [], []
-        self.checks = False
+
+        def of_the_line() -> dict[PerTrace[Any], Any]:
+            return {state: self.owned.pop(state) for state in list(self.owned) if state.of_the_line}
+
+        blocks, checks, set_aside = self.blocks, self.checks, of_the_line()
+        self.blocks, self.checks = blocks[:1], False
         try:
             with unnoted():
                 yield
         finally:
-            self.blocks, self.journals, self.registers, self.handlers, self.conditions, self.checks = before
+            of_the_line()
+            self.blocks, self.checks = blocks, checks
+            self.owned |= set_aside
 
     def control_since(self, moment: int) -> Origins:
         """What decides how often the current line runs, counted from `moment`."""
@@ -249,3 +305,13 @@ def unnoted() -> Iterator[None]:
     notes, count = current().notes, len(current().notes)
     yield
     del notes[count:]
+
+
+@contextlib.contextmanager
+def pushed(stack: list[T], item: T) -> Iterator[None]:
+    """It holds the stack itself, since a generator of the user's may be closed when another trace is running."""
+    stack.append(item)
+    try:
+        yield
+    finally:
+        stack.pop()

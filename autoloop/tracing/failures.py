@@ -12,7 +12,7 @@ from jax import lax
 
 from autoloop.errors import AutoloopError
 from autoloop.tracing import places
-from autoloop.tracing.context import Slot, current
+from autoloop.tracing.context import Failure, PerTrace, Slot, current
 from autoloop.tracing.origins import DATA, Origins
 from autoloop.tracing.places import Place
 from autoloop.tracing.signals import NeedsConstant, Restart
@@ -25,21 +25,17 @@ _WOULD_CATCH = (
 _TEST_INSTEAD = "Test for the condition with `if` instead of catching the exception."
 
 
-class Failure(NamedTuple):
-    """`make` builds the exception from the values left in `registers`."""
-
-    make: Callable[..., BaseException]
-    registers: tuple[Hashable, ...]
-    stack: tuple[Place, ...]
-    raised_by_user: bool
-
-
 class Handler(NamedTuple):
     """An enclosing `try` or `with`. Without a `catcher` it is Python's own, and acts only while tracing."""
 
     kinds: Callable[[], Any]
     since: int
     catcher: Any = None
+
+
+handlers = PerTrace(list[Handler], of_the_line=True)
+registers = PerTrace(dict[Hashable, Slot], of_the_line=True)
+conditions = PerTrace(list[Callable[[], Any]], of_the_line=True)
 
 
 def code() -> Slot:
@@ -54,7 +50,7 @@ def unfailed() -> Any:
 def is_hopeful() -> bool:
     """Whether one check may stand for several, or fail where Python would not."""
     trace = current()
-    return trace.decisions.hopeful and trace.checks and not trace.handlers
+    return trace.decisions.hopeful and trace.checks and not handlers()
 
 
 def record(
@@ -88,7 +84,7 @@ def check(failed: Any, origins: Origins, kind: type[Exception], message: str, *p
     make: Any = _Formatted(kind, message)
     if thrown(failed, kind, make, payload):
         return
-    if not current().conditions:
+    if not conditions():
         refuse_if_caught(kind, lambda since: origins)
     check_rarely(failed, make, payload)
 
@@ -103,18 +99,17 @@ class _Formatted(NamedTuple):
 
 def catcher() -> Any:
     """That of the innermost `try`, if an exception from here can get to it at run time."""
-    handlers = current().handlers
-    found = handlers[-1].catcher if handlers else None
+    found = handlers()[-1].catcher if handlers() else None
     return found if found and found.can_fork else None
 
 
 def is_caught_at_run_time(kind: type[BaseException]) -> bool:
     """The first time that any handler would catch it, this starts over with the `try` that can."""
     trace = current()
-    if trace.decisions.catches is None and any(issubclass(kind, handler.kinds()) for handler in trace.handlers):
+    if trace.decisions.catches is None and any(issubclass(kind, handler.kinds()) for handler in handlers()):
         trace.decisions.catches = True
         raise Restart
-    reachable = itertools.takewhile(lambda handler: handler.catcher, reversed(trace.handlers))
+    reachable = itertools.takewhile(lambda handler: handler.catcher, reversed(handlers()))
     return bool(catcher()) and any(issubclass(kind, handler.kinds()) for handler in reachable)
 
 
@@ -128,7 +123,7 @@ def thrown(failed: Any, kind: type[Exception], make: Callable[..., Exception], p
 
 
 def _on_this_path(failed: Any) -> Any:
-    for condition in current().conditions:
+    for condition in conditions():
         if (holds := condition()) is False:
             return False
         failed = holds if failed is True else lax.bitwise_and(failed, holds)
@@ -140,18 +135,18 @@ def only_if(condition: Callable[[], Any]) -> Iterator[None]:
     """For code without branches that is traced for one path and runs on all: what it checks holds only there."""
     trace = current()
     depth, facts = len(trace.blocks), dict(trace.block.facts)
-    trace.conditions.append(condition)
+    conditions().append(condition)
     try:
         yield
     finally:
-        trace.conditions.pop()
+        conditions().pop()
         for block in trace.blocks[depth - 1 :]:  # A check that is caught opens one.
             block.facts, facts = facts, {}
 
 
 def check_rarely(failed: Any, make: Callable[..., Exception], payload: Sequence[Any] = ()) -> None:
     """For an error that few programs expect: if a handler would catch it, only the call that meets it is refused."""
-    caught = tuple(handler.kinds() for handler in current().handlers)
+    caught = tuple(handler.kinds() for handler in handlers())
     place = places.here() if caught else None
 
     def uncaught(*values: Any) -> Exception:
@@ -166,14 +161,14 @@ def check_rarely(failed: Any, make: Callable[..., Exception], payload: Sequence[
 def refuse_when(failed: Any, cause: str, fix: str, *, always: bool = False) -> None:
     """Refuse at run time, where Python has an answer and the compiled code does not."""
     if current().checks or always:
-        place = places.here()
+        place = places.here() or current().place
         record(failed, lambda: AutoloopError(cause, fix, *(place[:2] if place else ())))
 
 
 def refuse_if_caught(kind: type[BaseException], origins: Callable[[int], Origins], place: Place | None = None) -> None:
     """For an error that cannot get to a handler at run time: if one catches it, it must be known while tracing."""
     is_caught_at_run_time(kind)
-    for handler in reversed(current().handlers):
+    for handler in reversed(handlers()):
         if issubclass(kind, handler.kinds()):
             raise NeedsConstant(origins(handler.since), _WOULD_CATCH.format(kind.__name__), _TEST_INSTEAD, place)
 
@@ -186,7 +181,6 @@ def exception_of(failures: Sequence[Failure], values: dict[Hashable, Any]) -> Ba
 
 
 def register(key: Hashable, shape: tuple[int, ...], dtype: np.dtype) -> Slot:
-    registers = current().registers
-    if key not in registers:
-        registers[key] = Slot(np.zeros(shape, dtype), from_outside=True)
-    return registers[key]
+    if key not in (known := registers()):
+        known[key] = Slot(np.zeros(shape, dtype), from_outside=True)
+    return known[key]

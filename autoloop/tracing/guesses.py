@@ -21,6 +21,10 @@ class WrongGuess(Exception):
         decisions.disproved.add(self.site)
 
 
+class FailedHope(WrongGuess):
+    """A check failed in a hopeful program. It may be the user's error, which only the exact program can tell."""
+
+
 class ListFull(WrongGuess):
     """A list outgrew the capacity that was guessed for it."""
 

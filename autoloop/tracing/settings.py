@@ -6,7 +6,6 @@ import contextlib
 import functools
 import itertools
 import operator
-import traceback
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -43,7 +42,7 @@ class Settings(NamedTuple):
         ):
             yield
 
-    def canonical(self, dtype: Any) -> Any:
+    def canonical(self, dtype: object) -> Any:
         if self.x64 or not isinstance(dtype, np.dtype) or dtype.itemsize < 8 or dtype == np.complex64:
             return dtype
         return np.dtype(f"{dtype.kind}{dtype.itemsize // 2}")
@@ -66,9 +65,3 @@ def of_a_transformation() -> int:
 
 def has_64_bits() -> bool:
     return jax.default_backend().lower() not in _WITHOUT_64_BITS
-
-
-def is_under_checkify() -> bool:
-    """It interprets a jaxpr by rules that cannot be added to, so it must not be given our primitive."""
-    frames = (frame for frame, _ in traceback.walk_stack(None))
-    return any(frame.f_code.co_name == "checked_fun" and "checkify" in frame.f_code.co_filename for frame in frames)

@@ -36,7 +36,7 @@ def _retyped_type(aval: Any, axes: Axes, to: Axes) -> Any:
     return aval.update(sharding=placed, manual_axis_type=ManualAxisType(varying=to))
 
 
-def retyped(value: Any, to: Axes = frozenset()) -> Any:
+def retyped(value: object, to: Axes = frozenset()) -> Any:
     if not isinstance(value, jax.Array) or (axes := sharding.varying([jax.typeof(value)])) == to:
         return value
     return retyped_p.bind(value, axes=axes, to=to)

@@ -7,9 +7,8 @@ from typing import Any
 import jax
 from jax import lax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
-from jax.interpreters import partial_eval
 
-from autoloop import backends, passes
+from autoloop import backends, internals, passes
 from autoloop.backends import Backend
 from autoloop.backends.host import is_host_call
 from autoloop.backends.native import ffi, raising
@@ -30,23 +29,29 @@ from autoloop.transforms.tracing import settings, trace
 @room_for_frames(PROGRAM_FRAMES)
 def lower(ctx: Any, program: ClosedJaxpr, form: Form, backend: Backend, *args: Any) -> Any:
     platforms, devices = ctx.platforms or ctx.module_context.platforms, Devices.of(ctx)
-    is_portable = ctx.module_context.lowering_parameters.for_export or devices.partitioned or devices.manual
-    if not is_portable and (backend, *platforms) == ("native", "cpu"):
+    backend = backend if _is_for_this_cpu(ctx) else "xla"
+    if backend == "native":
         with settings(program):
             if kernel := one_kernel.kernel_of(program, form, ctx.avals_in):
                 return callbacks.lower_plainly(ctx, kernel, args, has_calls=False)
     program = form.expand(program)
     # A loop that is compiled as one kernel cannot hold the collectives that partitioning may add to it.
     with settings(program), passes.disabled(*(["kernels"] if devices.partitioned else [])):
-        if program.jaxpr.is_high and (expand := getattr(partial_eval, "lower_jaxpr2", None)):
-            program = expand(program)
+        program = internals.expanded(program)
         if has_effects(program):
             program = _with_callbacks(program, devices)
         platform, notes = platforms[0] if len(platforms) == 1 else "any", list[Note]()
-        optimised = optimise(program, platform, "xla" if is_portable else backend, notes)
+        optimised = optimise(program, platform, backend, notes)
         if any(note.name == "sequential" for note in notes):
             warnings.warn(f"A loop does not vectorise. {sequential.COST} `autoloop.explain` shows which.", stacklevel=1)
         return callbacks.lower_plainly(ctx, jaxpr_as_fun(optimised), args, has_calls=bool(program.effects))
+
+
+def _is_for_this_cpu(ctx: Any) -> bool:
+    """Not for export, and not for several devices."""
+    devices, module = Devices.of(ctx), ctx.module_context
+    is_portable = module.lowering_parameters.for_export or devices.partitioned or devices.manual
+    return not is_portable and list(ctx.platforms or module.platforms) == ["cpu"]
 
 
 def optimise(program: ClosedJaxpr, platform: str, backend: Backend, notes: list[Note] | None = None) -> ClosedJaxpr:
@@ -71,11 +76,7 @@ def _with_callbacks(program: ClosedJaxpr, devices: Devices) -> ClosedJaxpr:
 def lower_host_call(ctx: Any, when: Any, *values: Any, **params: Any) -> Any:
     if ctx.avals_in[0].shape:
         when = without_finished_rows(when)
-    devices, module = Devices.of(ctx), ctx.module_context
-    is_portable = module.lowering_parameters.for_export or devices.partitioned or devices.manual
-    is_native = (
-        not is_portable and list(ctx.platforms or module.platforms) == ["cpu"] and backends.default() == "native"
-    )
+    module, is_native = ctx.module_context, _is_for_this_cpu(ctx) and backends.default() == "native"
     is_alone = params["raises"] and len(values) < raising.MOST_OPERANDS and not callbacks.follows_calls()
     if not (is_native and is_alone and ffi.is_available()):
         return callbacks.lower(ctx, when, *values, **params)

@@ -14,6 +14,7 @@ import numpy as np
 from jax import lax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Primitive, jaxpr_as_fun, jaxprs_in_params, primitives
 
+from autoloop import internals
 from autoloop.ir import Block, Op, Value, defined, free_values, scalar, substitute
 from autoloop.ir.builder import Builder, rewrite
 from autoloop.ir.reader import CALLS, Reader, called
@@ -73,7 +74,7 @@ def effects(op: Op) -> Any:
 
 def is_observable(op: Op) -> bool:
     # JAX tracks the use of an axis name as an effect, but nothing observes it.
-    return any(type(effect).__name__ != "NamedAxisEffect" for effect in effects(op))
+    return not all(map(internals.is_named_axis, effects(op)))
 
 
 def is_view(op: Op) -> bool:

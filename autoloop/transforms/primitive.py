@@ -10,7 +10,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Primitive, Var
 from jax.interpreters import ad, batching, mlir, partial_eval
 
-from autoloop import backends, passes
+from autoloop import backends, internals, passes
 from autoloop.backends import Backend
 from autoloop.backends.host import host_p
 from autoloop.transforms import collectives, derived, lowering, normal_form, one_kernel, sharding
@@ -30,8 +30,7 @@ class Site(NamedTuple):
 # Parameters: the `program`, the `form` to take of it, and its `site`.
 program_p = Primitive("autoloop")
 program_p.multiple_results = True
-# Its operands are plain arrays. Any of JAX's high-level primitives inside it are expanded when it is lowered.
-program_p.is_high = lambda *avals, **params: False  # type: ignore[method-assign]
+internals.keep_whole(program_p)
 
 
 def call_program(program: ClosedJaxpr, *args: Any, backend: Backend | None = None) -> list[jax.Array]:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from autoloop.tracing import places
-from autoloop.tracing.context import current
+from autoloop.tracing.context import PerTrace, Slot, current
 from autoloop.tracing.origins import DATA, NONE, Origins
 from autoloop.tracing.places import Place
 from autoloop.tracing.signals import Refusal, need_constant
@@ -22,6 +22,9 @@ from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind, Subscriptable, origins_of
 from autoloop.values.views import View
 from autoloop.values.windows import Padded
+
+disputed = PerTrace(dict[Slot, places.Place | None])
+"""The buffers that NumPy would have changed and JAX would not, and where."""
 
 
 class Array(Subscriptable):
@@ -95,8 +98,8 @@ class Array(Subscriptable):
     def load(self) -> Padded:
         if self.kind is Kind.UNKNOWN:
             current().block.reads.add(self.buffer.root)
-            if self.buffer.root in current().disputed:
-                raise dispute(current().disputed[self.buffer.root])
+            if self.buffer.root in disputed():
+                raise dispute(disputed()[self.buffer.root])
         return self.buffer.read(self.view)
 
     def data(self, use: str = "as an array's shape") -> Raw:
@@ -149,7 +152,7 @@ def result(value: Raw | Padded, kind: Kind, origins: Origins, layout: str | None
     return np.asarray(data)[()] if raws.is_known(data) and kind is Kind.NUMPY else Scalar(data, kind, origins)
 
 
-def adopt(value: Any, origins: Origins = DATA) -> Any:
+def adopt(value: object, origins: Origins = DATA) -> Any:
     """A bare NumPy or JAX array as a traced one; anything else as it is."""
     if type(value) is np.ndarray and raws.is_supported(value.dtype):
         array = Array.of(value, Kind.NUMPY, NONE, layout_of(value))

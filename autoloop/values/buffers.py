@@ -10,8 +10,8 @@ import numpy as np
 
 from autoloop.ir.cropping import is_open
 from autoloop.tracing import places
-from autoloop.tracing.context import Reason, Seal, Slot, current
-from autoloop.tracing.origins import NONE, Origins, loops_in
+from autoloop.tracing.context import PerTrace, Reason, Seal, Slot, current
+from autoloop.tracing.origins import NONE, Loop, Origins, loops_in
 from autoloop.tracing.signals import NeedsConstant, Refusal
 from autoloop.values import crops, integers, views, windows
 from autoloop.values import raw as raws
@@ -22,6 +22,9 @@ from autoloop.values.scalar import Scalar
 from autoloop.values.traced import origins_of
 from autoloop.values.views import View
 from autoloop.values.windows import Extent, Mask, Padded, Span
+
+container_loops = PerTrace(set[Loop])
+"""Those that run over a Python container, and could be unrolled."""
 
 Guard = tuple[tuple[Scalar, int], ...]
 """Holds when each selector has the value beside it."""
@@ -255,6 +258,6 @@ def _check_unsealed(storage: Storage) -> None:
 
 def unroll_container_loop(selector: Scalar) -> None:
     """Work that cannot be shared by the items of a list would be compiled for each anyway, and chosen at every step."""
-    if loops := loops_in(selector.origins) & current().container_loops:
+    if loops := loops_in(selector.origins) & container_loops():
         cause = "The loop does work of its own for each of the objects that it runs over."
         raise NeedsConstant(frozenset(loops), cause, "Keep their numbers in one array.")

@@ -68,7 +68,7 @@ def named(form: Hashable) -> Int | None:
 
 def walked(data: Raw, walks: dict[int, tuple[Int, Int, Int]], shape: Sequence[int]) -> Raw:
     """Each walk is a first position, a step and a length."""
-    current().has_cropped = True
+    current().uses.cropping = True
     return cropping.window(raws.lift(data), {axis: _raw(walk) for axis, walk in walks.items()}, shape)
 
 
@@ -80,17 +80,17 @@ def cropped(data: Raw, lengths: dict[int, Int], shape: Sequence[int] | None = No
 
 
 def patched(data: Raw, update: Raw, walks: Sequence[tuple[Int, Int, Int]]) -> Raw:
-    current().has_cropped = True
+    current().uses.cropping = True
     return cropping.patch(raws.lift(data), raws.lift(update), list(map(_raw, walks)))
 
 
 def extended(data: Raw, length: Int, bound: int) -> Raw:
-    current().has_cropped = True
+    current().uses.cropping = True
     return cropping.extend(raws.lift(data), integers.raw(length), bound)
 
 
 def regrouped(data: Raw, lengths: Sequence[Int], shape: Sequence[int]) -> Raw:
-    current().has_cropped = True
+    current().uses.cropping = True
     numbers = [integers.raw(length if size > 1 else size) for length, size in zip(lengths, shape)]
     return cropping.regroup(raws.lift(data), numbers, shape)
 

@@ -19,7 +19,7 @@ from autoloop.values import raw as raws
 from autoloop.values.forms import Form, Symbol, assume_not_positive
 from autoloop.values.mixed import Mixed, promoted
 from autoloop.values.raw import Raw
-from autoloop.values.scalar import Scalar, limits_of
+from autoloop.values.scalar import Integer, Scalar, limits_of
 from autoloop.values.traced import Kind, Traced, origins_of
 
 Int = int | Scalar
@@ -27,20 +27,20 @@ Bool = bool | Scalar
 _MOST_TERMS = 6
 
 
-def form(value: Any) -> Form:
+def form(value: Integer) -> Form:
     return value.form if isinstance(value, Scalar) else Form(int(value))
 
 
-def wrapped_form(value: Any) -> Form:
+def wrapped_form(value: Integer) -> Form:
     """The form that `value` has modulo its width."""
     return value.wrapped if isinstance(value, Scalar) and value.wrapped is not None else form(value)
 
 
-def lower(value: Int) -> int:
+def lower(value: Integer) -> int:
     return form(value).lower()
 
 
-def upper(value: Int) -> int:
+def upper(value: Integer) -> int:
     return form(value).upper()
 
 

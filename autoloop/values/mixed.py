@@ -53,7 +53,7 @@ class Mixed(Scalar):
         return getattr(self.promoted, name)
 
 
-def promoted(value: Any) -> Any:
+def promoted(value: object) -> Any:
     return value.promoted if isinstance(value, Mixed) else value
 
 

@@ -28,7 +28,7 @@ _SEQUENCES = (list, tuple, collections.deque)
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape: {} and {}"
 
 
-def load(value: Any, dtype: Any = None) -> Padded:
+def load(value: object, dtype: Any = None) -> Padded:
     """`np.asarray(value, dtype)`."""
     if isinstance(value, Array):
         contents = value.load()
@@ -181,5 +181,5 @@ def as_operand(value: Any) -> Any:
     return value if is_number(value) else as_array(value)
 
 
-def as_array(value: Any) -> Array:
+def as_array(value: object) -> Array:
     return value if isinstance(value, Array) else Array.of(load(value), Kind.NUMPY, origins_of(value))

@@ -28,7 +28,7 @@ def canonical(dtype: Any) -> Any:
     return jax.dtypes.canonicalize_dtype(dtype, allow_extended_dtype=True)
 
 
-def is_supported(dtype: Any) -> bool:
+def is_supported(dtype: object) -> bool:
     if not isinstance(dtype, np.dtype):
         return True
     if dtype.kind == "V":
@@ -36,7 +36,7 @@ def is_supported(dtype: Any) -> bool:
     return dtype.kind in "biufc" and dtype.char not in "gG" and dtype.isnative
 
 
-def letter(dtype: Any) -> str:
+def letter(dtype: object) -> str:
     """NumPy's `dtype.kind`, for JAX's own dtypes too: `k` is a PRNG key."""
     if not isinstance(dtype, np.dtype):
         return "k"

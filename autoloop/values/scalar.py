@@ -67,22 +67,28 @@ class Scalar(Traced):
         return self.rules.call(round, self, digits)
 
 
+Number = Scalar | bool | int | float | complex | np.number | np.bool_
+"""A number, traced or not."""
+Integer = Scalar | int | np.integer | np.bool_
+Truth = Scalar | bool | np.bool_
+
+
 def limits_of(dtype: np.dtype) -> tuple[int, int]:
     return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 
 
-def is_python_number(value: Any) -> bool:
+def is_python_number(value: object) -> bool:
     return isinstance(value, PYTHON_NUMBERS) and not isinstance(value, np.generic)
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
     """A number, traced or not, that carries nothing but its value."""
     return type(value) in PYTHON_NUMBERS or (
         isinstance(value, (Scalar, np.number, np.bool_)) and type(value) is not np.timedelta64
     )
 
 
-def python_type_of(number: Any) -> type:
+def python_type_of(number: Number) -> type:
     if isinstance(number, Scalar):
         return PYTHON_TYPES[number.letter]
     return next(kind for kind in PYTHON_NUMBERS if isinstance(number, kind))
@@ -92,7 +98,7 @@ def dtype_of(number: Any) -> np.dtype:
     return np.dtype(python_type_of(number)) if is_python_number(number) else number.dtype
 
 
-def kind_of(value: Any) -> Kind:
+def kind_of(value: object) -> Kind:
     if isinstance(value, Traced):
         return value.__dict__.get("kind", Kind.PYTHON)
     if isinstance(value, (np.ndarray, np.generic)):

@@ -14,7 +14,7 @@ from autoloop.tracing.context import current
 from autoloop.tracing.origins import Origins
 from autoloop.values import crops, integers, operands, windows
 from autoloop.values import raw as raws
-from autoloop.values.array import Array, Flat, result
+from autoloop.values.array import Array, Flat, disputed, result
 from autoloop.values.indexing import subview
 from autoloop.values.mixed import Mixed
 from autoloop.values.raw import Raw
@@ -76,7 +76,7 @@ def put(array: Array, index: Any, value: Any, combine: str = "set") -> None:
         if value.replaces and value.replaces[0].buffer is part.buffer:
             # `a[i] += v` means the same in both dialects.
             for buffer in value.replaces[1]:
-                current().disputed.pop(buffer, None)
+                disputed().pop(buffer, None)
     if isinstance(array, Flat) and not (is_number(value) or subscript.gives_scalar):
         value = Traced.rules.call(np.resize, value, get(array, index).shape)
     contents = _assigned(value, part, subscript)
@@ -117,7 +117,7 @@ def _gather(source: Padded, places: tuple[Raw, ...], extents: tuple[Extent, ...]
     return Padded(data.at[places].get(mode="clip", wrap_negative_indices=False), extents)
 
 
-def parse(array: Array, index: Any) -> Subscript:
+def parse(array: Array, index: object) -> Subscript:
     entries = [_entry(entry) for entry in (index if isinstance(index, tuple) else (index,))]
     if sum(entry is Ellipsis for entry in entries) > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
@@ -154,17 +154,17 @@ def _separated(entries: list[Any], spare_axes: int) -> tuple[list[Any], list[Pad
     return basic, arrays, axes
 
 
-def _entry(entry: Any) -> Any:
+def _entry(entry: object) -> Any:
     if entry is None or entry is Ellipsis or isinstance(entry, slice) or type(entry) is int:
         return entry
     if isinstance(entry, Mixed) and entry.letter != "b":
-        for k in (k for k, case in enumerate(entry.cases) if dtype_of(case) == bool):
+        for k in (k for k, case in enumerate(entry.cases) if dtype_of(case).kind == "b"):
             cause = "This index is a bool here and an integer on another path, and NumPy takes a bool as a mask."
             failures.refuse_when(
                 integers.flag(integers.equal(entry.tag, k)), cause, "Convert it with `int`.", always=True
             )
     if isinstance(entry, Mixed) and entry.letter in "fc":
-        entry = entry.rules.by_type(lambda case: 0 if dtype_of(case) == bool else _entry(case), entry)
+        entry = entry.rules.by_type(lambda case: 0 if dtype_of(case).kind == "b" else _entry(case), entry)
     if isinstance(entry, Scalar) and entry.letter in "iu":
         return integers.as_index(entry)
     if not isinstance(entry, (Traced, bool)) and not hasattr(entry, "__len__") and hasattr(entry, "__index__"):
@@ -175,13 +175,13 @@ def _entry(entry: Any) -> Any:
     return contents
 
 
-def _axes_used(entry: Any) -> int:
+def _axes_used(entry: object) -> int:
     if isinstance(entry, Padded):
         return len(entry.extents) if entry.data.dtype == bool else 1
     return entry is not None and entry is not Ellipsis
 
 
-def _assigned(value: Any, part: Array, subscript: Subscript) -> Padded:
+def _assigned(value: object, part: Array, subscript: Subscript) -> Padded:
     if not is_number(value):
         contents = operands.load(value, part.dtype)
         if isinstance(value, (list, tuple)) and not subscript.arrays and len(contents.extents) > part.ndim:

@@ -89,6 +89,7 @@ EXPRESSIONS = {
 }
 STATEMENTS = {
     "reads": ["total += <float> % 64", "out[<counter>] = <float>"],
+    "members": ["total += Phase.SOLID.density", "out[<counter>] = Phase.FLUID.drag + <float>"],
     "writes": [
         "<node>.mass = <float> % 8", "TABLE[<counter>] += <float> % 2", "workspace(4)[<counter>] += 1",
         "CHARGES[FIRST] = <float> % 8", "PRICES['tea'] = <float> % 8", "total += count()", "total += <float> % 64",

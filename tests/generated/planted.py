@@ -70,7 +70,7 @@ FAULTS = {
         "staging/templates/merging.py", "aliases.restore(unpacker, self.links,", "aliases.restore(unpacker, {},",
     ),
     "a branch's changes are not undone": (
-        "staging/control/journal.py", "objects.refill(*self._snapshots[key])", "pass",
+        "staging/control/journal.py", "holdings.refill(*self._snapshots[key])", "pass",
     ),
     "a failed call is not rolled back": ("backends/native/direct.py", "self._restore(operands, saved)", "pass"),
     "dependent steps go to threads": (

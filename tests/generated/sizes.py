@@ -67,8 +67,9 @@ def values(rng, seed, namespace):
 
     holes = floats(size)
     holes[rng.integers(size)] = rng.choice([np.nan, np.inf, 0.0])
+    a = floats(size)
     return {
-        "a": floats(size), "b": floats(2 * size)[::2], "holes": holes, "c": rng.integers(-1, 8, size),
+        "a": a, "b": floats(2 * size)[::2] if seed % 5 else a, "holes": holes, "c": rng.integers(-1, 8, size),
         "u": rng.integers(0, 256, size, np.uint8), "m": floats(size, 3), "xs": floats(size).tolist(),
         "n": int(rng.integers(0, min(size, 3))), "t": float(rng.integers(-3, 4)),
     }  # fmt: skip

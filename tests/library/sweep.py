@@ -54,8 +54,11 @@ UNSPECIFIED = {
 }  # fmt: skip
 UNDEFINED = re.compile(r"np\.u(int|long)\w*\(._[fc]\d+_edge|np\.interp\(\w+, [VW]|(np\.|V.*)searchsorted\([^s]")
 """NaN as an unsigned integer, and a search among points that are not in order."""
-LEFT_OUT = re.compile(r"np\.(roll|tile)\(\w+, [VW]_[fb]|np\.lexsort\([VS]|.*lu_factor\([VS]|.*fftfreq\(S_(u|i._edge)")
-"""Arguments outside what the function is for, which it takes by accident."""
+LEFT_OUT = re.compile(
+    r"np\.(roll|tile)\(\w+, [VW]_[fb]|np\.lexsort\([VS]|.*lu_factor\([VS]|.*fftfreq\(S_(u|i._edge)"
+    r"|np\.copyto\(P_f8, P_f8, where|np\.interp\(.*period"
+)
+"""Arguments outside what the function is for, which it takes by accident. With a period, the points repeat."""
 ROUNDED = re.compile(r".*(factorial|multigammaln|scipy\.linalg\.norm)\(._f4|.*special.factorial\(._[iu]._edge")
 """SciPy works in the narrow type, and gives 64 bits."""
 

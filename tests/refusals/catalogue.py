@@ -5,6 +5,7 @@ that is refused, and lines with `+` only in the mended one. `#!` marks the line 
 the call, in which `F` is `autojit`.
 """
 
+import ast
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -38,3 +39,48 @@ def _cases(path):
 
 
 CASES = [case for path in sorted(Path(__file__).parent.glob("*.diff")) for case in _cases(path)]
+
+_REFUSING = "refuse refuse_when refusal_at need_constant Refusal NeedsConstant AutoloopError Reason".split()
+UNTRIED = {
+    "Keep their numbers in one array.": "It only has a loop unrolled, and is a remark of `explain`.",
+    "Stack the arrays beforehand.": "The same.",
+    "Keep the data in arrays.": "The call is traced again without packed containers.",
+    "Pass a copy.": "The same.",
+    "Unset it.": "It is about the environment, and is tested with `verify`.",
+    "Call it from a function of your own.": "It is about what `convert` is given, and has no line.",
+    "Split it into shorter statements.": "It takes a thousand lines, which the tests of the limits write.",
+    "Repeat fewer items.": "It takes gigabytes.",
+    **dict.fromkeys(
+        [
+            "Append their items to one flat list, and their lengths to another.",
+            "Call it outside the function, or call `jax.lax`'s collective yourself.",
+            "Call it outside the function.",
+            "Copy it first: `x = np.array(x)`.",
+            "Decorate the model's loops, in a helper that draws nothing.",
+            "Instead of a set, use a boolean array indexed by the members.",
+            "Make the dict or set inside the function.",
+            'Use `backend="xla"`.',
+            "Use a list.",
+            "Use an array.",
+        ],
+        "A last resort, which no short program is known to reach.",
+    ),
+}
+
+
+def _texts(node):
+    return [each.value for each in ast.walk(node) if isinstance(getattr(each, "value", None), str)]
+
+
+def refusals_in_source():
+    """All the words, and the fix, of each call that spells out its fix."""
+    for path in (Path(__file__).parents[2] / "autoloop").rglob("*.py"):
+        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
+        causes = {
+            n.end_lineno + 1: n for n in nodes if isinstance(n, ast.Assign) and ast.unparse(n).startswith("cause")
+        }
+        for node in nodes:
+            if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] in _REFUSING:
+                last = [each.value for each in node.args[1:] if isinstance(getattr(each, "value", 0), str)][-1:]
+                if re.fullmatch(r"[A-Z].*\.", str(*last)):
+                    yield " ".join(_texts(causes.get(node.lineno, node)) + _texts(node)), last[0]

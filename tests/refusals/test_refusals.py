@@ -10,7 +10,7 @@ from autoloop import AutoloopError, autojit
 from autoloop.tools.checking import check
 from autoloop.tools.files import SourceFile
 from tests.oracle import Strictness, difference
-from tests.refusals.catalogue import CASES
+from tests.refusals.catalogue import CASES, UNTRIED, refusals_in_source
 
 COMPILING = {"F": autojit, "jit": jax.jit}
 PLAIN = {"F": lambda function, **options: function, "jit": lambda function: function}
@@ -52,3 +52,9 @@ def test_check_objects_to_nothing_that_compiles(case, tmp_path):
         return {finding.line for finding in check(SourceFile(saved(case, sign, tmp_path)), only="f")}
 
     assert lines("-") <= {case.marked} and not lines("+")
+
+
+def test_every_fix_in_the_source_has_a_case():
+    words = [case.words for case in CASES]
+    missing = [each for each in refusals_in_source() if not any(part in " ".join(each) for part in words)]
+    assert sorted({fix for _, fix in missing}) == sorted(UNTRIED)

@@ -73,7 +73,7 @@ class Executable:
             self._block.results[k].like() for k, at in enumerate(written) if at >= len(closed.in_avals)
         ]
         self._block.params += [Value((), LENGTH) for _ in layouts[len(self._block.params) :]]
-        self._written, self._code_at, self._skipped = list(written), code_at, passes.skipped()
+        self._written, self._skipped = list(written), passes.skipped()
         self._signature = Signature(layouts, dict(enumerate(written)), runtime.thread_count(), lengths)
         self._strided = [position for position, layout in enumerate(layouts) if layout is None]
         self._enter = runtime.entry()

@@ -11,12 +11,12 @@ from autoloop.backends.xla.in_place import update_in_place
 from autoloop.backends.xla.kernels import form_kernels
 from autoloop.backends.xla.library_products import separate_products
 from autoloop.backends.xla.magnitudes import store_magnitudes
+from autoloop.backends.xla.partial_unrolling import lengthen_steps
 from autoloop.backends.xla.precompute import precompute
 from autoloop.backends.xla.reductions import stream_reductions
 from autoloop.backends.xla.rounding import keep_rounding
 from autoloop.backends.xla.running_sums import loop_running_sums
 from autoloop.backends.xla.sequential import note_sequential_loops
-from autoloop.backends.xla.strides import lengthen_steps
 from autoloop.backends.xla.threads import use_threads
 from autoloop.backends.xla.windows import trim_windows
 from autoloop.backends.xla.writer import XlaWriter
@@ -24,7 +24,7 @@ from autoloop.ir import Block
 from autoloop.ir.reader import from_jaxpr
 from autoloop.passes import Note, pipeline
 from autoloop.passes.division import keep_division
-from autoloop.passes.pipeline import Runner, is_distributed, precision
+from autoloop.passes.pipeline import PassRunner, is_distributed, precision
 
 PASSES: dict[str, Callable[..., Any]] = {
     **pipeline.PASSES,
@@ -58,7 +58,7 @@ def optimise(
     platform = platform or jax.default_backend()
     notes = [] if notes is None else notes
     block = from_jaxpr(closed, final=True)
-    run = Runner(block, PASSES)
+    run = PassRunner(block, PASSES)
     with precision(block):
         if _take_loops:  # Another back end has first choice.
             run.clean()

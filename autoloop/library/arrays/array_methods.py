@@ -79,7 +79,7 @@ def _conjugate(a: Any) -> Any:
     return xp.conjugate(a) if a.letter == "c" else a
 
 
-def _strided(a: Any, name: str) -> np.ndarray:
+def _strided(a: object, name: str) -> np.ndarray:
     """An array that lies in memory as `a` does in NumPy."""
     probe = reshaping.strides_probe(operands.as_array(a))
     if probe is None or (isinstance(a, Array) and (a.is_window or (name == "strides" and reshaping.has_gaps(a)))):

@@ -17,6 +17,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from autoloop import internals
 from autoloop.backends.native.passes import substitution
 from autoloop.ir.cropping import OPEN
 from autoloop.library import known, real_calls
@@ -149,9 +150,9 @@ def _on_windows(module: str, name: str, function: Any, twin: Any, args: Any, kwa
     layout = "C" if common_layout(*args) == "C" else None
     loop = lapack_loops.find(function, arguments) if module == "numpy.linalg" else None
     given = list(contents.values())
-    found = loop and len(given) == loop.nin and real_calls.by_loop_on_windows(loop, call.real, given, types, origins)
-    found = found or real_calls.on_windows(call.real, call.operands, types, lengths)
-    return declared.packed(module, call.with_results([result(each, Kind.NUMPY, origins, layout) for each in found]))
+    arrays = real_calls.by_loop_on_windows(loop, call.real, given, types, origins) if loop else None
+    arrays = arrays or real_calls.on_windows(call.real, call.operands, types, lengths)
+    return declared.packed(module, call.with_results([result(each, Kind.NUMPY, origins, layout) for each in arrays]))
 
 
 def _is_compiled(name: str, operands: Sequence[Raw]) -> bool:
@@ -235,7 +236,7 @@ def _refusing_what_jax_cannot(function: Any, given: Any) -> Iterator[None]:
     except Exception as error:
         reraise_swallowed()
         scalars = [each for each in jax.tree.leaves(given) if isinstance(each, Scalar)]
-        if scalars and (isinstance(error, jax.errors.JAXTypeError) or "race" in str(error) or "hashable" in str(error)):
+        if scalars and internals.may_want_a_constant(error):
             need_constant(origins_of(scalars), f"where `{name_of(function)}` needs a constant")
         lacking(function, "with these arguments")
 
@@ -264,7 +265,7 @@ def _widened(args: Any, dtype: np.dtype) -> Any:
     """JAX would compute in a narrower type than NumPy returns."""
     real = np.finfo(dtype).dtype if dtype.kind == "c" else dtype
 
-    def widen(value: Any) -> Any:
+    def widen(value: object) -> Any:
         if not isinstance(value, (jax.Array, np.ndarray)) or (not value.ndim and value.dtype.kind in "biu"):
             return value
         would_truncate = dtype.kind not in "fc" and value.dtype.kind == "f"

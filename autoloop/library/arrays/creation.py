@@ -35,7 +35,7 @@ def _layout(order: Any, like: Any) -> str | None:
 
 
 @implements(np.array, always=True)
-def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0) -> Any:
+def array(object: object, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0) -> Any:
     if not isinstance(object, Array) and known.is_known(object):
         return known.run(np.array, (object, dtype), {"copy": copy, "order": order, "ndmin": ndmin})
     if isinstance(object, Range):
@@ -48,7 +48,7 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K",
     return with_ndim(ndmin, Array.of(contents, Kind.NUMPY, origins_of(object), _layout(order, object)))
 
 
-def _serves_as_is(a: Any, dtype: Any, order: Any) -> bool:
+def _serves_as_is(a: object, dtype: Any, order: Any) -> bool:
     if type(a) is not Array or a.kind is Kind.JAX:
         return False
     if dtype is not None and np.dtype(dtype) != a.dtype and raws.canonical(np.dtype(dtype)) != raws.canonical(a.dtype):
@@ -77,7 +77,7 @@ def astype(x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", *, cop
     return array(x, dtype, copy=copy or None, order=order) if isinstance(x, Array) else call(np.dtype(dtype).type, x)
 
 
-def _extent(size: Any) -> Extent:
+def _extent(size: object) -> Extent:
     """A size known only at run time makes a window."""
     size = integers.as_index(size)
     if isinstance(size, Scalar):
@@ -257,14 +257,14 @@ def _copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True)
     ufuncs.store(np.copyto, source, dst, where, casting)
 
 
-def scalar_constructor(cls: type, value: Any) -> Any:
+def scalar_constructor(cls: type, value: object) -> Any:
     """`np.float32(value)` and the like."""
     if isinstance(value, Scalar):
         return ufuncs.cast_scalar(value, np.dtype(cls))
     return result(operands.load(value, np.dtype(cls)), Kind.NUMPY, origins_of(value))
 
 
-def example(value: Any) -> Any:
+def example(value: object) -> Any:
     """A known value of the same type, for functions that look at nothing else."""
     if isinstance(value, Scalar) and value.kind <= Kind.NUMPY:
         return PYTHON_TYPES[value.letter](1) if value.kind is Kind.PYTHON else value.dtype.type(1)

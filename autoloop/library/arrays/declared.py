@@ -78,7 +78,7 @@ def bind(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Argument
     return dict(inspect.signature(function).bind(*args, **kwargs).arguments)
 
 
-def _is_array(value: Any) -> bool:
+def _is_array(value: object) -> bool:
     return isinstance(value, (jax.Array, np.ndarray, np.generic))
 
 
@@ -136,7 +136,7 @@ def _named_results() -> dict[tuple[str, ...], Any]:
     return {cls._fields: cls for cls in classes if hasattr(cls, "_fields")}
 
 
-def packed(module: str, results: Any) -> Any:
+def packed(module: str, results: object) -> Any:
     """Several results in the tuple that the real function gives them in."""
     if not isinstance(results, (tuple, list)):
         return results

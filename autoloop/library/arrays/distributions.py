@@ -59,7 +59,7 @@ def _poisson(name: str, owner: Any, k: Any, mu: Any) -> Any:
     return xp.where((mu >= 0) & (k == k), xp.exp(logarithm) if name == "pmf" else logarithm, np.nan)[()]
 
 
-def rule_of(owner: Any, name: str) -> Rule | None:
+def rule_of(owner: object, name: str) -> Rule | None:
     family = getattr(owner, "name", None) if type(owner).__module__.startswith("scipy.stats") else None
     if not isinstance(family, str) or getattr(sys.modules["scipy.stats"], family, None) is not owner:
         return None

@@ -110,7 +110,7 @@ def _histogram(
 
 @implements(np.histogramdd)
 def _histogramdd(
-    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+    sample: object, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, list[Array]]:
     columns = list(xp.atleast_2d(sample.T if isinstance(sample, Array) else sample))
     if any(xp.asarray(column).letter == "c" for column in columns):

@@ -103,7 +103,7 @@ def _itemwise(function: Any, *args: Any, **kwargs: Any) -> Array:
     return Array.of(Padded(data, extents), Kind.JAX, origins_of(args, kwargs))
 
 
-def _bare_number(value: Any) -> Any:
+def _bare_number(value: object) -> Any:
     if not isinstance(value, Scalar):
         return value
     return raws.weakly_typed(raws.for_jax(value.raw)) if value.kind is Kind.PYTHON else raws.for_jax(value.raw)

@@ -42,7 +42,7 @@ _LEAST_ROOM = 1024
 _STATISTICS = {"maximum": xp.max, "minimum": xp.min, "mean": xp.mean, "median": xp.median}
 
 
-def _is_bulk(arrays: Any) -> bool:
+def _is_bulk(arrays: object) -> bool:
     """Whether the arrays to join are best taken as the rows of one."""
     return isinstance(arrays, Array) or (isinstance(arrays, list) and has_rows(arrays) and lists.is_uniform(arrays))
 
@@ -127,7 +127,7 @@ enter(
 )
 
 
-def concatenated(joiner: Any, index: Any) -> Array:
+def concatenated(joiner: Any, index: object) -> Array:
     """`np.r_[index]` and `np.c_[index]`."""
     entries = index if isinstance(index, tuple) else (index,)
     if any(isinstance(entry, str) for entry in entries):
@@ -228,7 +228,7 @@ def _resize(a: Any, new_shape: Any) -> Array:
 
 
 @implements(np.delete)
-def _delete(arr: Any, obj: Any, axis: Any = None) -> Array:
+def _delete(arr: Any, obj: object, axis: Any = None) -> Array:
     arr, axis = along(arr, axis)
     length = arr.shape[axis]
     if is_number(obj):
@@ -241,7 +241,7 @@ def _delete(arr: Any, obj: Any, axis: Any = None) -> Array:
 
 
 @implements(np.insert)
-def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
+def _insert(arr: Any, obj: object, values: Any, axis: Any = None) -> Array:
     arr, axis = along(arr, axis)
     if isinstance(obj, slice):
         obj = xp.arange(arr.shape[axis])[obj]

@@ -100,7 +100,7 @@ ufuncs.GENERALISED.update(
 
 
 @implements(np.einsum)
-def _einsum(subscripts: Any, *arrays: Any, out: Any = None, dtype: Any = None, optimize: Any = False) -> Any:
+def _einsum(subscripts: object, *arrays: Any, out: Any = None, dtype: Any = None, optimize: Any = False) -> Any:
     if not isinstance(subscripts, str):
         lacking(np.einsum, "with lists of axes")
     arrays = tuple(map(operands.as_array, arrays))

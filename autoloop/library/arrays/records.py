@@ -56,7 +56,7 @@ def get_item(value: Encoded, index: Any) -> Any:
     return encoded.made(value.dtype, value.ndim + columns[0].ndim - value.columns[0].ndim, columns)
 
 
-def _is_field(value: Encoded, index: Any) -> bool:
+def _is_field(value: Encoded, index: object) -> bool:
     if isinstance(index, Spelled) or (type(index) is list and any(isinstance(each, str) for each in index)):
         lacking("Indexing", "by a list of fields, or by a name from the data")
     return isinstance(index, str) or (not value.ndim and bool(value.dtype.names) and is_number(index))
@@ -66,7 +66,7 @@ def _field(value: Encoded, index: Any) -> Encoded:
     return value.field(index if isinstance(index, str) else (value.dtype.names or ())[index])
 
 
-def _places(value: Encoded, index: Any) -> list[tuple[Array, tuple[Any, ...]]]:
+def _places(value: Encoded, index: object) -> list[tuple[Array, tuple[Any, ...]]]:
     """The index leaves each column's own axes alone, and never gives a scalar: a record is a view."""
     if not isinstance(value.columns[0], Array):
         raise IndexError("invalid index to scalar variable.")
@@ -75,7 +75,7 @@ def _places(value: Encoded, index: Any) -> list[tuple[Array, tuple[Any, ...]]]:
     return [(column, (*entries, *[slice(None)] * (column.ndim - value.ndim))) for column in value.columns]
 
 
-def set_item(value: Encoded, index: Any, item: Any) -> None:
+def set_item(value: Encoded, index: Any, item: object) -> None:
     if isinstance(item, Choice):
         branches.for_each(item, functools.partial(set_item, value, index))
     elif _is_field(value, index):
@@ -87,7 +87,7 @@ def set_item(value: Encoded, index: Any, item: Any) -> None:
         call(operator.setitem, column, place, _plain_as(item, value.dtype))
 
 
-def _set_record(value: Encoded, index: Any, item: Any) -> None:
+def _set_record(value: Encoded, index: Any, item: object) -> None:
     """Field by field, in their order, whatever their names."""
     names, item = value.dtype.names or (), Encoded.of(item) if isinstance(item, (np.void, np.ndarray)) else item
     if isinstance(item, Encoded) and item.dtype.names:
@@ -101,7 +101,7 @@ def _set_record(value: Encoded, index: Any, item: Any) -> None:
         set_item(value.field(name), (*entries, *[slice(None)] * value.dtype[name].ndim), each)
 
 
-def _plain_as(item: Any, dtype: np.dtype) -> Any:
+def _plain_as(item: object, dtype: np.dtype) -> Any:
     """The one column of `np.asarray(item, dtype)`."""
     if not encoded.is_encodable(dtype):
         return times.astype(item, dtype) if encoded.is_time(item) else item
@@ -116,7 +116,7 @@ def _plain_as(item: Any, dtype: np.dtype) -> Any:
     return _columns(_by_library(np.asarray, item, dtype))[0]
 
 
-def _columns(value: Any) -> tuple[Any, ...]:
+def _columns(value: object) -> tuple[Any, ...]:
     return (
         (value.codes,)
         if isinstance(value, Fixed)
@@ -156,7 +156,7 @@ def operate(name: str, *values: Any) -> Any:
     return _by_library(python_operator(name), *values)
 
 
-def _fits(text: Any, dtype: np.dtype) -> bool:
+def _fits(text: object, dtype: np.dtype) -> bool:
     """Whether it is a string that the dtype holds whole."""
     own = np.asarray(text).dtype if isinstance(text, (str, bytes)) else None
     return own is not None and own.kind == dtype.kind and own.itemsize <= dtype.itemsize

@@ -118,7 +118,7 @@ def _require_padding(contents: Padded, axes: tuple[int, ...], ufunc: np.ufunc) -
         crops.need_padding(contents.origins, f"`{ufunc.__name__}.reduce` needs a bound on the length.")
 
 
-def _result_dtype(ufunc: np.ufunc, array: Array, dtype: Any, out: Any) -> np.dtype:
+def _result_dtype(ufunc: np.ufunc, array: Array, dtype: Any, out: object) -> np.dtype:
     raws.canonical(array.dtype)
     if dtype is None and isinstance(out, Array) and ufunc in (np.add, np.multiply):
         dtype = np.promote_types(out.dtype, array.dtype)

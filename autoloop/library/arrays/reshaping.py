@@ -72,7 +72,7 @@ def is_fortran(a: Array, order: str) -> bool:
 
 
 @implements(np.reshape, always=True)
-def reshape(a: Any, shape: Any, order: str = "C") -> Array:
+def reshape(a: Any, shape: object, order: str = "C") -> Array:
     return _reshape(
         as_array(a), lists.items(list(shape)) if isinstance(shape, (list, tuple, Array)) else [shape], order
     )

@@ -42,7 +42,7 @@ enter(
 
 
 @implements(np.trim_zeros)
-def _trim_zeros(filt: Any, trim: str = "fb") -> Array:
+def _trim_zeros(filt: object, trim: str = "fb") -> Array:
     if not isinstance(filt, Array) or filt.ndim != 1:
         lacking(np.trim_zeros, "of anything but a vector")
     start = xp.sum(xp.cumsum(filt != 0) == 0) if "f" in trim.lower() else 0
@@ -103,7 +103,7 @@ def _in_range(index: Any, size: Any, mode: str, message: str) -> Any:
     return index % size if mode == "wrap" else xp.clip(index, 0, size - 1)
 
 
-def _as_indices(index: Any) -> Array:
+def _as_indices(index: object) -> Array:
     if isinstance(index, Array) and index.letter not in "biu":
         raise TypeError(f"Cannot cast array data from {index.dtype!r} to an integer type according to the rule 'safe'")
     return xp.asarray(index, np.intp)

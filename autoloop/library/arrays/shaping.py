@@ -61,7 +61,7 @@ def _with_axes(a: Array, order: Sequence[int]) -> Array:
     return Array(a.buffer, View(a.view.origin, tuple(a.view.axes[axis] for axis in order)), a.kind)
 
 
-def _permute(function: Callable[..., np.ndarray], a: Any, *args: Any, **kwargs: Any) -> Any:
+def _permute(function: Callable[..., np.ndarray], a: object, *args: Any, **kwargs: Any) -> Any:
     array = as_array(a)
     # Each axis of the probe is known by its length.
     probe = np.broadcast_to(0, range(2, array.ndim + 2))
@@ -100,7 +100,7 @@ def _expand_dims(a: Any, axis: Any) -> Array:
 
 
 @implements(np.squeeze, always=True)
-def _squeeze(a: Any, axis: Any = None) -> Any:
+def _squeeze(a: object, axis: Any = None) -> Any:
     if isinstance(a, np.generic) or (isinstance(a, Scalar) and a.kind is not Kind.PYTHON):
         return a
     a = as_array(a)
@@ -214,7 +214,7 @@ implements(np.linalg.diagonal, always=True)(lambda x, *, offset=0: _diagonal(x, 
 implements(np.diagflat)(lambda v, k=0: _diag(xp.ravel(v), k))
 
 
-def _part(name: str, value: Any) -> Any:
+def _part(name: str, value: object) -> Any:
     """The real or the imaginary part."""
     if is_number(value):
         return _scalar_part(name, value) if isinstance(value, Scalar) else getattr(value, name)

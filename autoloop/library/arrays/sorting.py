@@ -37,6 +37,8 @@ def _sorted(a: Any, axis: Any, *, with_places: bool = True) -> list[Padded]:
     extent, data = contents.extents[axis], raws.lift(contents.data)
     valid = None if extent.is_cropped else contents.valid([axis])
     keys = [data] if valid is None else [raws.broadcast(~valid, data.shape), data]
+    if data.dtype.kind == "c":  # NumPy puts those with a NaN in either part last.
+        keys.insert(-1, 2 * jnp.isnan(data.real).astype(np.int8) + jnp.isnan(data.imag).astype(np.int8))
     ranks = raws.broadcast(raws.along(extent.ranks(), axis, data.ndim), data.shape)
     ordered = lax.sort([*keys, ranks] if with_places else keys, axis, is_stable=True, num_keys=len(keys))
     span = Span(0, extent.length, extent.bound)

@@ -13,7 +13,7 @@ from autoloop.values import integers
 from autoloop.values.checks import raise_when
 
 
-def is_csr(value: Any) -> bool:
+def is_csr(value: object) -> bool:
     cls = value.python_type if isinstance(value, Opaque) else type(None)
     return cls.__name__ in ("csr_matrix", "csr_array") and cls.__module__.startswith("scipy.sparse")
 

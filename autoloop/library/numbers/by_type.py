@@ -160,7 +160,7 @@ def _compares_exactly(ufunc: np.ufunc, loop: Sequence[np.dtype], inputs: Values)
     return is_comparison and any(isinstance(x, Mixed) and x.dtype != dtype for x, dtype in zip(inputs, loop))
 
 
-def _as_numpy(value: Any, dtype: np.dtype) -> Any:
+def _as_numpy(value: object, dtype: np.dtype) -> Any:
     if not isinstance(value, Mixed):
         return value
     data = operands.number_as(value, dtype)

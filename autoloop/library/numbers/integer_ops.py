@@ -16,7 +16,7 @@ from autoloop.values import integers, operands
 from autoloop.values import raw as raws
 from autoloop.values.forms import Form, Symbol
 from autoloop.values.raw import Raw
-from autoloop.values.scalar import Scalar, limits_of
+from autoloop.values.scalar import Integer, Scalar, Truth, limits_of
 from autoloop.values.traced import Kind, origins_of
 from autoloop.values.wide import Wide
 
@@ -32,7 +32,7 @@ OPERATIONS = {*_LAX, "floordiv", "mod", "lshift", "rshift"}
 COMPARISONS = {"lt": lax.lt, "le": lax.le, "gt": lax.gt, "ge": lax.ge, "eq": lax.eq, "ne": lax.ne}
 
 
-def apply(name: str, a: Any, b: Any, dtype: np.dtype, kind: Kind) -> Any:
+def apply(name: str, a: Integer, b: Integer, dtype: np.dtype, kind: Kind) -> Integer:
     """NumPy's integers wrap around. Python's grow, on the lines where a run has shown that they must."""
     if kind is Kind.PYTHON and (wide_ops.is_wide(a) or wide_ops.is_wide(b)):
         return wide_ops.apply(name, a, b, _form)
@@ -151,7 +151,7 @@ def _form(name: str, a: Form, b: Form) -> Form | None:
     return None
 
 
-def compare(name: str, a: Any, b: Any, kind: Kind) -> Scalar | bool | np.bool_:
+def compare(name: str, a: Integer, b: Integer, kind: Kind) -> Truth:
     gap = integers.form(a).minus(integers.form(b))
     decided = gap.lower() > 0 or gap.upper() < 0 or not gap.terms
 
@@ -172,7 +172,7 @@ def compare(name: str, a: Any, b: Any, kind: Kind) -> Scalar | bool | np.bool_:
     return result if isinstance(result, Scalar) else constant(result, np.dtype(bool), kind)
 
 
-def _compare_exactly(name: str, a: Any, b: Any) -> Raw:
+def _compare_exactly(name: str, a: Integer, b: Integer) -> Raw:
     """Of any two integers: a constant may lie outside every dtype, and a uint64 outside the index type."""
     if isinstance(a, Wide) or isinstance(b, Wide):
         return wide_ops.compare(name, a, b)

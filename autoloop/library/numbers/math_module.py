@@ -27,7 +27,7 @@ from autoloop.values.traced import Kind, origins_of
 DOMAIN, RANGE = "math domain error", "math range error"
 
 
-def number(value: Any) -> Any:
+def number(value: object) -> Any:
     """A 0-d array as its item."""
     if isinstance(value, Array):
         if value.ndim:
@@ -43,7 +43,7 @@ def real(value: Any) -> Raw:
     return operands.number_as(number(value), float)
 
 
-def to_int(value: Any, rounding: Callable[[Raw], Raw] | None = None) -> Any:
+def to_int(value: object, rounding: Callable[[Raw], Raw] | None = None) -> Any:
     value = number(value)
     if not isinstance(value, Scalar):
         return int(

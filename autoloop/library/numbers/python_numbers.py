@@ -22,7 +22,7 @@ from autoloop.values import integers, operands
 from autoloop.values import raw as raws
 from autoloop.values.checks import raise_when
 from autoloop.values.raw import Raw
-from autoloop.values.scalar import Scalar, limits_of, python_type_of
+from autoloop.values.scalar import Number, Scalar, Truth, limits_of, python_type_of
 from autoloop.values.traced import Kind, origins_of
 from autoloop.values.wide import Wide
 
@@ -89,7 +89,7 @@ def _zero_division_message(name: str, types: tuple[type, type]) -> str:
     raise AssertionError(name)
 
 
-def _compare(name: str, a: Any, b: Any, whole: bool, has_complex: bool) -> Any:
+def _compare(name: str, a: Any, b: Any, whole: bool, has_complex: bool) -> Truth:
     if whole:
         return integer_ops.compare(name, a, b, Kind.PYTHON)
     if type(a) is int or type(b) is int:
@@ -108,7 +108,7 @@ def _compare(name: str, a: Any, b: Any, whole: bool, has_complex: bool) -> Any:
     return Scalar(value, Kind.PYTHON, origins_of(a, b))
 
 
-def _compare_with_known(name: str, a: Any, b: Any, kind: type) -> Scalar:
+def _compare_with_known(name: str, a: object, b: Any, kind: type) -> Scalar:
     """No float lies between an int and the float nearest to it, so only that one needs Python's exact answer."""
     whole, dtype = a if type(a) is int else b, raws.canonical(np.dtype(float))
     most = int(np.finfo(dtype).max)
@@ -120,7 +120,7 @@ def _compare_with_known(name: str, a: Any, b: Any, kind: type) -> Scalar:
     return Scalar(value, Kind.PYTHON, origins_of(a, b))
 
 
-def _compare_with_known_float(name: str, a: Any, b: Any) -> Any:
+def _compare_with_known_float(name: str, a: Any, b: Any) -> Truth:
     """An int compares with a float as it does with the whole number next to it."""
     number = a if type(a) is float else b
     if not math.isfinite(number) or (name in ("eq", "ne") and not number.is_integer()):
@@ -137,7 +137,7 @@ def _may_round(n: Any) -> bool:
     return max(-integers.lower(n), integers.upper(n)) > 2 ** np.finfo(raws.canonical(np.dtype(float))).nmant
 
 
-def _integer_power(a: Any, b: Any) -> Any:
+def _integer_power(a: Any, b: Any) -> Number:
     a, b = integers.as_index(a), integers.as_index(b)
     if integers.lower(b) < 0:
         # The exponent's sign decides the type of the result.
@@ -152,7 +152,7 @@ def _integer_power(a: Any, b: Any) -> Any:
     return _natural_power(a, b)
 
 
-def _natural_power(a: Any, b: Any) -> Any:
+def _natural_power(a: Any, b: Any) -> Number:
     if isinstance(b, int) and b <= 8:
         result: Any = 1
         for _ in range(b):

@@ -29,7 +29,7 @@ class WideLine(NamedTuple):
     stack: tuple[Place, ...]
 
 
-def is_wide(number: Any) -> bool:
+def is_wide(number: object) -> bool:
     return isinstance(number, Wide) or (
         type(number) is int and wide.is_too_wide(number, number) and wide.are_possible()
     )

@@ -24,11 +24,10 @@ from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.containers.ragged import Row
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Range
-from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.state import anatomy, hidden_state, holdings, objects, surroundings
 from autoloop.staging.state.objects import UNBOUND
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.text import Text
-from autoloop.tracing.context import current
 from autoloop.tracing.signals import refuse
 from autoloop.values.array import Array, adopt
 from autoloop.values.mixed import Mixed
@@ -53,7 +52,7 @@ def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
     """What the class or a base holds under `name`, unbound. One that the user wrote is an input of the call."""
     bases = cls.__mro__ if after is None else cls.__mro__[cls.__mro__.index(after) + 1 :]
     owner = next((base for base in bases if name in vars(base)), None)
-    outside = current().outside
+    outside = surroundings.outside()
     outside.watch_members(cls)
     if owner is None:
         return UNBOUND
@@ -82,7 +81,7 @@ def _described(found: Any, instance: Any, cls: type) -> Any:
     return types.MethodType(found, instance)
 
 
-def get_attr(value: Any, name: str) -> Any:
+def get_attr(value: object, name: str) -> Any:
     if isinstance(value, (np.ndarray, jax.Array)):
         value = adopt(value)
     if isinstance(value, Mixed):
@@ -94,10 +93,10 @@ def get_attr(value: Any, name: str) -> Any:
     if isinstance(value, Traced):
         return _of_traced(value, name)
     if isinstance(value, BaseException) and name == "__cause__":
-        return objects.contents(value)[name]
+        return holdings.contents(value)[name]
     if isinstance(value, Super):
         return _of_super(value, name)
-    cls, outside = type(value), current().outside
+    cls, outside = type(value), surroundings.outside()
     if isinstance(value, type):
         return _of_class(value, name)
     if isinstance(value, types.ModuleType):
@@ -122,11 +121,11 @@ def _recast(name: str, value: Array | Scalar, /, *args: Any, **kwargs: Any) -> A
     return call(method, *args, **kwargs)
 
 
-def _has_own_attributes(value: Any, name: str) -> bool:
+def _has_own_attributes(value: object, name: str) -> bool:
     """Whether it is a function of the caller's. The stand-in for one that is no global has a copy of them."""
     if isinstance(value, types.FunctionType) and isinstance(value.__globals__, objects.Namespace):
-        return id(value) in current().outside.functions and not name.startswith("__")
-    is_function = callable(value) and not objects.split(value) and not objects.is_value(value)
+        return id(value) in surroundings.outside().functions and not name.startswith("__")
+    is_function = callable(value) and not anatomy.split(value) and not objects.is_value(value)
     is_own = not name.startswith("__") and not hasattr(type(value), name) and hasattr(value, "__dict__")
     return is_own and (is_function or isinstance(value, types.FunctionType))
 
@@ -138,7 +137,7 @@ def _of_member(member: enum.Enum, name: str) -> Any:
         return _described(found, member, type(member))
     if name in ("name", "value") and objects.is_value(getattr(member, name)):
         return getattr(member, name)
-    return getattr(member, name) if callable(found) else current().outside.attribute(member, name)
+    return getattr(member, name) if callable(found) else surroundings.outside().attribute(member, name)
 
 
 def _of_mixed(value: Mixed, name: str) -> Any:
@@ -164,7 +163,7 @@ def _of_class(cls: type, name: str) -> Any:
     return getattr(cls, name) if found is UNBOUND or is_pythons else _described(found, _MISSING, cls)
 
 
-def _of_instance(value: Any, name: str) -> Any:
+def _of_instance(value: object, name: str) -> Any:
     cls = type(value)
     missing = f"'{cls.__name__}' object has no attribute '{name}'"
     if isinstance(cls.__getattribute__, types.FunctionType) and is_user_code(cls.__getattribute__.__code__):
@@ -203,7 +202,7 @@ def _of_traced(value: Traced, name: str) -> Any:
     if isinstance(value, Range) and name in ("start", "stop", "step"):
         return getattr(value, name)
     if isinstance(value, hidden_state.Opaque) and not callable(getattr(value.python_type, name, None)):
-        return current().outside.attribute(value, name)
+        return surroundings.outside().attribute(value, name)
     if not isinstance(value, Choice):
         return getattr(value.constant(f"for its `{name}`"), name)
     value = branches.bound(value)
@@ -214,7 +213,7 @@ def _of_choice(value: Choice, name: str) -> Any:
     kinds = {type(each) for each in value.alternatives}
     shared = getattr(kinds.pop(), name, None) if len(kinds) == 1 else None
     stored = all(
-        not isinstance(objects.contents(each).get(name, value), Choice)
+        not isinstance(holdings.contents(each).get(name, value), Choice)
         for each in value.alternatives
         if objects.is_mutable(each)
     )
@@ -240,7 +239,7 @@ def _method_of_choice(value: Choice, name: str, /, *args: Any, **kwargs: Any) ->
 
 
 def set_attr(value: Any, name: str, new: Any) -> None:
-    outside = current().outside
+    outside = surroundings.outside()
     if isinstance(value, Choice):
         branches.for_each(value, lambda each: set_attr(each, name, new))
     elif isinstance(value, (Array, Scalar)):
@@ -259,7 +258,7 @@ def set_attr(value: Any, name: str, new: Any) -> None:
         setattr(value, name, new.constant(f"as the `{name}` of a {type(value).__name__}") if is_number else new)
 
 
-def _set_on_instance(value: Any, name: str, new: Any) -> None:
+def _set_on_instance(value: object, name: str, new: Any) -> None:
     cls = type(value)
     found, hook = getattr(cls, name, None), cls.__setattr__
     if isinstance(hook, types.FunctionType) and not hook.__code__.co_filename.startswith("<string>"):
@@ -270,7 +269,7 @@ def _set_on_instance(value: Any, name: str, new: Any) -> None:
         setattr(value, name, new)
 
 
-def _check_assignable(value: Any) -> None:
+def _check_assignable(value: object) -> None:
     if isinstance(value, Traced):
         value.constant("as the object of an assignment")
     if isinstance(value, (type, types.ModuleType)) or callable(value):
@@ -289,8 +288,8 @@ def del_attr(value: Any, name: str) -> None:
 
 
 @implements(getattr, always=True)
-def _getattr(value: Any, name: str, default: Any = _MISSING) -> Any:
-    own = objects.contents(value).get(name) if objects.keeps_state_in_attributes(type(value)) else None
+def _getattr(value: object, name: str, default: Any = _MISSING) -> Any:
+    own = holdings.contents(value).get(name) if objects.keeps_state_in_attributes(type(value)) else None
     if default is not _MISSING and isinstance(own, Choice):
         return branches.or_default(own, lambda: default)
     try:
@@ -302,7 +301,7 @@ def _getattr(value: Any, name: str, default: Any = _MISSING) -> Any:
 
 
 @implements(hasattr, always=True)
-def _hasattr(value: Any, name: str) -> Any:
+def _hasattr(value: object, name: str) -> Any:
     if isinstance(value, Traced):
         is_field = isinstance(value, Member) and name in value.store.fields
         if isinstance(value, Member) and not is_field:

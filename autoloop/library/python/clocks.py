@@ -14,6 +14,7 @@ from autoloop.backends.library_calls import native_call
 from autoloop.library import any_function
 from autoloop.library.python.reporting import later
 from autoloop.library.table import enter, implements, name_of
+from autoloop.staging.state import surroundings
 from autoloop.tracing import failures
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA
@@ -34,8 +35,8 @@ def _read(clock: Callable[[], float], dtype: type) -> Scalar:
     types = [jax.core.ShapedArray((), each) for each in (dtype, np.int64)]
     now, count = native_call(functools.partial(_counted, clock), types, readings.value)
     readings.assign(count, DATA)
-    current().needs_native = True
-    current().outside.forbid_repeating()
+    current().uses.native_calls = True
+    surroundings.outside().forbid_repeating()
     return Scalar(now, Kind.PYTHON, DATA)
 
 

@@ -22,7 +22,7 @@ from autoloop.staging.containers.ragged import Row
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Range, require_all_keys
 from autoloop.staging.control.truth import truth
-from autoloop.staging.state import objects
+from autoloop.staging.state import anatomy, objects
 from autoloop.staging.state.stores import need_items
 from autoloop.staging.templates import aliases
 from autoloop.staging.templates.choice import Choice
@@ -46,7 +46,7 @@ def eq(left: Any, right: Any) -> Any:
         return integers.equal(_code_of(left, codes), _code_of(right, codes))
     if isinstance(left, Choice) and not all(objects.is_value(each) or is_number(each) for each in left.alternatives):
         return branches.for_each(left, lambda each: eq(each, right))
-    if isinstance(right, Choice) and not isinstance(left, Choice) and objects.split(left):
+    if isinstance(right, Choice) and not isinstance(left, Choice) and anatomy.split(left):
         return branches.for_each(right, lambda each: eq(left, each))
     if isinstance(left, Handle) or isinstance(right, Handle):
         return _handles_equal(left, right)
@@ -61,14 +61,14 @@ def eq(left: Any, right: Any) -> Any:
     return left == right if outcome is NotImplemented else outcome
 
 
-def _handles_equal(left: Any, right: Any) -> Any:
+def _handles_equal(left: object, right: object) -> Any:
     if isinstance(left, Row) or isinstance(right, Row):
         return eq(packed.as_read(left), packed.as_read(right))
     classes = (each.python_type if isinstance(each, Member) else type(each) for each in (left, right))
     return is_(left, right) if all(cls.__eq__ is object.__eq__ for cls in classes) else left == right
 
 
-def _by_own_method(left: Any, right: Any) -> Any:
+def _by_own_method(left: object, right: object) -> Any:
     """What the user's `__eq__`, or the one that `dataclass` wrote, says."""
     code = getattr(type(left).__eq__, "__code__", None)
     if code is None or not is_user_code(code):
@@ -81,7 +81,7 @@ def _by_own_method(left: Any, right: Any) -> Any:
     return _sequences_equal(*([getattr(each, name) for name in names] for each in (left, right)))
 
 
-def _is_word(value: Any) -> bool:
+def _is_word(value: object) -> bool:
     return isinstance(value, Choice) and all(type(each) is str for each in value.alternatives)
 
 
@@ -89,7 +89,7 @@ def _code_of(word: Choice, codes: dict[str, int]) -> Any:
     return choose(word.selector, [codes.setdefault(each, len(codes)) for each in word.alternatives])
 
 
-def ne(left: Any, right: Any) -> Any:
+def ne(left: object, right: Any) -> Any:
     if type(left).__ne__ is object.__ne__ or isinstance(left, (list, tuple, dict, Choice)) or _is_row(left, right):
         outcome = eq(left, right)
         return ~outcome if isinstance(outcome, Array) else integers.negate(truth(outcome))
@@ -108,7 +108,7 @@ def _all_of(conditions: Iterable[Bool]) -> Bool:
     return functools.reduce(integers.both, [True, *conditions])
 
 
-def _items_equal(a: Any, b: Any) -> Bool:
+def _items_equal(a: object, b: Any) -> Bool:
     if (is_same := packed.identical(a, b)) is not None:
         return branches.cond(is_same, lambda: True, lambda: truth(eq(a, b)))
     return (a is b and not isinstance(a, Scalar)) or truth(eq(a, b))
@@ -149,11 +149,11 @@ def _are_texts(*values: Any) -> bool:
     return all(isinstance(each, (str, bytes, Spelled)) for each in values)
 
 
-def _may_be_bool(value: Any) -> bool:
+def _may_be_bool(value: object) -> bool:
     return type(value) is bool or (isinstance(value, Scalar) and value.letter == "b")
 
 
-def _require_known_identity(left: Any, right: Any) -> None:
+def _require_known_identity(left: object, right: object) -> None:
     """Two objects of the trace may stand for one of Python's, if compiled code copied it."""
     seals = current().seals
     if isinstance(left, Array) and isinstance(right, Array):
@@ -205,7 +205,7 @@ def contains(container: Any, item: Any) -> Bool:
     return call(any, generator(container, lambda each: _items_equal(each, item)))
 
 
-def _is_plain(container: Any) -> bool:
+def _is_plain(container: object) -> bool:
     if isinstance(container, (list, tuple, collections.deque)):
         return known.is_known(list(container))
     return isinstance(container, (set, frozenset, range))

@@ -15,7 +15,7 @@ from autoloop.staging.control import branches
 from autoloop.staging.control.iteration import for_each
 from autoloop.staging.control.steps import Lazy, note_hashing, pull, require_all_keys, source_of
 from autoloop.staging.control.truth import truth
-from autoloop.staging.state import objects
+from autoloop.staging.state import holdings, objects
 from autoloop.staging.templates import key_order
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.merging import choose
@@ -45,7 +45,7 @@ def method(owner: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     if isinstance(owner, dict):
         require_all_keys(owner)
     elif isinstance(owner, (list, collections.deque)):
-        objects.refill(owner, {None: lists.items(list(owner))})
+        holdings.refill(owner, {None: lists.items(list(owner))})
     else:
         note_hashing(list(owner) if name == "pop" else ())
         with stand_ins.keying(owner):
@@ -66,7 +66,7 @@ def _sort(entries: list[Any], **options: Any) -> None:
     entries[:] = ordering.sorted_list(entries, **options)
 
 
-def _extend(entries: list[Any], iterable: Any) -> None:
+def _extend(entries: list[Any], iterable: object) -> None:
     if isinstance(iterable, Lazy) and failures.catcher():
         for_each(iterable, lambda item: entries.append(item))  # An error halfway leaves those before it.
     else:
@@ -130,7 +130,7 @@ def _refill_deque(owner: collections.deque[Any], entries: list[Any], *, keep_lef
     most = owner.maxlen
     if most is not None and (len(entries) > most or not integers.at_most(length_of(entries), most)):
         entries = items.get_item(entries, slice(most) if keep_left or not most else slice(-most, None))
-    objects.refill(owner, {None: entries})
+    holdings.refill(owner, {None: entries})
 
 
 @implements(collections.deque, always=True)
@@ -140,7 +140,7 @@ def _new_deque(iterable: Any = (), maxlen: Any = None) -> collections.deque[Any]
     return made
 
 
-def _get(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
+def _get(mapping: dict[Any, Any], key: object, default: Any = None) -> Any:
     if isinstance(key, Choice):
         return branches.for_each(key, lambda each: _get(mapping, each, default))
     if known.is_known(key):
@@ -174,7 +174,7 @@ def _update(mapping: dict[Any, Any], *args: Any, **kwargs: Any) -> None:
         key_order.put(mapping, key, _get(mapping, key, 0) + value if counts else value)
 
 
-def _move_to_end(mapping: Any, key: Any, last: Any = True) -> None:
+def _move_to_end(mapping: Any, key: object, last: Any = True) -> None:
     if isinstance(key, Choice):
         branches.for_each(key, lambda each: _move_to_end(mapping, each, last))
     elif last is True:

@@ -23,13 +23,12 @@ from autoloop.staging.containers.ragged import Pool, Row
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Range, range_steps
 from autoloop.staging.control.truth import truth
-from autoloop.staging.state import hidden_state, objects
-from autoloop.staging.state.stores import Store, need_items
+from autoloop.staging.state import anatomy, hidden_state, objects
+from autoloop.staging.state.stores import Store, all_stores, need_items
 from autoloop.staging.templates import key_order
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.rows import Rows, length_of
 from autoloop.staging.templates.text import Text
-from autoloop.tracing.context import current
 from autoloop.values import integers, operands
 from autoloop.values.array import Array
 from autoloop.values.buffers import is_case
@@ -40,7 +39,7 @@ from autoloop.values.traced import Kind, Traced, origins_of
 _IN_DISGUISE = (Traced, objects.StandIn)
 
 
-def _special(value: Any, name: str) -> Any:
+def _special(value: object, name: str) -> Any:
     """A special method that the user wrote."""
     return getattr(type(value), name, None) if objects.keeps_state_in_attributes(type(value)) else None
 
@@ -59,7 +58,7 @@ def _converting(function: Any, name: str, rule: Any) -> None:
     implements(function, always=True)(convert)
 
 
-def _float(value: Any) -> Any:
+def _float(value: object) -> Any:
     value = math_module.number(value)
     return Scalar(math_module.real(value), Kind.PYTHON, value.origins) if isinstance(value, Scalar) else float(value)
 
@@ -117,7 +116,7 @@ def length(value: Any) -> Any:
     return call(method, value) if method else len(value)
 
 
-def is_bound(value: Any) -> integers.Bool:
+def is_bound(value: object) -> integers.Bool:
     if not (isinstance(value, Choice) and value.may_be_unbound):
         return value is not objects.UNBOUND
     at = [each is objects.UNBOUND for each in value.alternatives].index(True)
@@ -125,7 +124,7 @@ def is_bound(value: Any) -> integers.Bool:
 
 
 @implements(type, always=True, takes_choices=True)
-def type_of(value: Any, *rest: Any) -> Any:
+def type_of(value: object, *rest: Any) -> Any:
     if rest:
         return type(value, *rest)
     if isinstance(value, Choice):
@@ -136,7 +135,7 @@ def type_of(value: Any, *rest: Any) -> Any:
 
 
 @implements(isinstance, always=True, takes_choices=True)
-def _isinstance(value: Any, kinds: Any) -> Any:
+def _isinstance(value: object, kinds: Any) -> Any:
     if isinstance(value, Choice):
         return branches.for_each(value, lambda each: _isinstance(each, kinds), pure=True)
     if isinstance(value, Mixed):
@@ -150,7 +149,7 @@ def _isinstance(value: Any, kinds: Any) -> Any:
 
 
 @implements(callable, always=True)
-def _callable(value: Any) -> bool:
+def _callable(value: object) -> bool:
     return (
         "__call__" in dir(value.python_type)
         if isinstance(value, Handle)
@@ -180,7 +179,7 @@ def _deepcopy(value: Any, memo: dict[int, Any] | None = None) -> Any:
         return branches.for_each(value, _deepcopy)
     if method := _special(value, "__deepcopy__"):
         return call(method, value, memo)
-    if current().stores and isinstance(value, (Handle, Rows)) and any(map(_can_change, value.parts())):
+    if all_stores() and isinstance(value, (Handle, Rows)) and any(map(_can_change, value.parts())):
         need_items("by `deepcopy`")
     if isinstance(value, Pool):
         memo[id(value)] = Pool.from_parts(list(map(list, value.parts())))
@@ -188,7 +187,7 @@ def _deepcopy(value: Any, memo: dict[int, Any] | None = None) -> Any:
     if isinstance(value, Traced):
         memo[id(value)] = _copy(value)
         return memo[id(value)]
-    parts = objects.split(value) if isinstance(value, collections.abc.Collection) or objects.is_mutable(value) else None
+    parts = anatomy.split(value) if isinstance(value, collections.abc.Collection) or objects.is_mutable(value) else None
     if parts is None:
         return call(copy.copy, value) if objects.is_value(value) or callable(value) else _copy_opaque(value)
     if not parts[0].is_mutable:
@@ -197,7 +196,7 @@ def _deepcopy(value: Any, memo: dict[int, Any] | None = None) -> Any:
     return key_order.copied(value, parts[0].fill(made, [_deepcopy(each, memo) for each in parts[1]]))
 
 
-def _can_change(part: Any) -> bool:
+def _can_change(part: object) -> bool:
     return isinstance(part, Store) and part.can_change
 
 

@@ -142,7 +142,7 @@ class Dict(Keyed, stands_for=dict):
                 pairs = call(each.items) if isinstance(each, (dict, Dict)) else each
                 for_each(pairs, lambda pair: self.__setitem__(*call(tuple, pair)))
 
-    def _fill_from(self, source: Any) -> bool:
+    def _fill_from(self, source: object) -> bool:
         if type(source) is tuple and all(type(pair) is tuple and objects.is_plain_key(pair[:1]) for pair in source):
             source = dict(source)
         return type(source) in objects.DICTS and self._fill(source)
@@ -344,7 +344,7 @@ def _from_keys(keys: Any, value: Any = None, /) -> Any:
     )
 
 
-def _real_source(source: Any) -> Any:
+def _real_source(source: object) -> Any:
     if isinstance(source, Dict):
         return dict(pull(source_of(source.items())))
     if isinstance(source, dict):

@@ -41,7 +41,7 @@ def _sum(iterable: Any, start: Any = 0) -> Any:
     if not _SUM_IS_COMPENSATED:
         return _fold(operator.add, iterable, start)
 
-    def add(state: tuple[Any, Any], item: Any) -> tuple[Any, Any]:
+    def add(state: tuple[Any, Any], item: object) -> tuple[Any, Any]:
         total, lost = state
         if isinstance(item, Choice):
             return branches.for_each(item, functools.partial(add, state))
@@ -56,7 +56,7 @@ def _sum(iterable: Any, start: Any = 0) -> Any:
     return _with_lost(*_fold(add, iterable, (start, 0.0)))
 
 
-def _may_be_float(value: Any) -> bool:
+def _may_be_float(value: object) -> bool:
     cases = value.cases if isinstance(value, Mixed) else (value,)
     return is_number(value) and any(call(type, case) is float for case in cases)
 

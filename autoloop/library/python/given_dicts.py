@@ -7,7 +7,7 @@ from typing import Any
 from autoloop.library.python.hashing import check_key
 from autoloop.library.python.key_tables import Hashed, new_table
 from autoloop.library.python.keyed import STAND_INS, Keyed
-from autoloop.staging.state import objects
+from autoloop.staging.state import objects, surroundings
 from autoloop.staging.templates.rows import Rows
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA
@@ -28,7 +28,7 @@ class Given(Hashed):
         if not (objects.is_plain_key(key) and integers.same(self.changes, 0) and isinstance(self.position, int)):
             return super().find(key)
         position = self.position
-        found = current().outside.read(
+        found = surroundings.outside().read(
             ("key", position, repr(key)),
             repr(key),
             lambda walk: walk.originals[position].places.get(key),

@@ -42,7 +42,7 @@ _ODD, _OTHER_ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 FIX = "Use numbers, strings or tuples of them as keys."
 
 
-def check_key(key: Any) -> None:
+def check_key(key: object) -> None:
     if isinstance(key, Choice):
         branches.for_each(key, check_key)
     elif isinstance(key, tuple):
@@ -86,7 +86,7 @@ def _as_number(key: Any) -> Any:
     return word if raws.is_known(word := _word(key)) else Scalar(word, Kind.NUMPY, DATA)
 
 
-def _word(key: Any) -> Raw:
+def _word(key: object) -> Raw:
     if isinstance(key, (Choice, Mixed)):
         if isinstance(key, Choice):
             word = branches.for_each(key, _as_number, pure=all(map(objects.is_plain_key, key.alternatives)))

@@ -23,7 +23,7 @@ from autoloop.staging.containers.tables import Table
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Range, range_steps
 from autoloop.staging.control.truth import truth
-from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.state import hidden_state, holdings, objects
 from autoloop.staging.templates import key_order
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.merging import choose
@@ -119,7 +119,7 @@ def _get_of_sequence(value: Any, index: Any) -> Any:
     return lists.get(value if isinstance(value, list) else list(value), index)
 
 
-def _get_of_dict(mapping: dict[Any, Any], key: Any) -> Any:
+def _get_of_dict(mapping: dict[Any, Any], key: object) -> Any:
     if known.is_known(key):
         if type(mapping) in (collections.defaultdict, collections.Counter) and (
             key not in mapping or isinstance(mapping[key], Choice)
@@ -195,7 +195,7 @@ def set_item(value: Any, index: Any, item: Any) -> None:
     elif isinstance(value, collections.deque):
         entries = list(value)
         _set_of_list(entries, integers.as_index(index), item)
-        objects.refill(value, {None: entries})
+        holdings.refill(value, {None: entries})
     elif isinstance(value, dict) and not known.is_known(index):
         _set_of_dict(value, index, item)
     elif type(value) in objects.DICTS:
@@ -256,7 +256,7 @@ def del_item(value: Any, index: Any) -> None:
     elif isinstance(value, collections.deque):
         entries = list(value)
         del_item(entries, integers.as_index(index))
-        objects.refill(value, {None: entries})
+        holdings.refill(value, {None: entries})
     elif isinstance(value, Row):
         packed.change(value, lambda entries: del_item(entries, index))
     elif isinstance(value, (Handle, Spelled)):
@@ -271,7 +271,7 @@ def del_item(value: Any, index: Any) -> None:
         _on_object("__delitem__", operator.delitem, value, index)
 
 
-def _on_object(name: str, plain: Any, value: Any, *args: Any) -> Any:
+def _on_object(name: str, plain: Any, value: object, *args: Any) -> Any:
     cls = type(value)
     if objects.keeps_state_in_attributes(cls) and hasattr(cls, name):
         return call(getattr(cls, name), value, *args)

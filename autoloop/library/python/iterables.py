@@ -93,7 +93,7 @@ def _repeat(object: Any, times: Any = None) -> Lazy:
 
 
 @implements(enumerate, always=True, takes_choices=True)
-def _enumerate(iterable: Any, start: Any = 0) -> Lazy:
+def _enumerate(iterable: object, start: Any = 0) -> Lazy:
     start = integers.as_index(start)
 
     def push(body: Body, stop: Stop) -> None:
@@ -162,7 +162,7 @@ def _product(*iterables: Any, repeat: int = 1) -> Lazy:
 
 
 @implements(itertools.permutations, always=True, takes_choices=True)
-def _permutations(iterable: Any, r: Any = None) -> Any:
+def _permutations(iterable: object, r: Any = None) -> Any:
     pool = _as_steps(list(iterable) if type(iterable) is list else iterable)
     size = max(operator.index(pool.length()), 0)
     count = size if r is None else operator.index(r)
@@ -207,7 +207,7 @@ def _chain(*iterables: Any) -> Lazy:
 
 
 @implements(itertools.islice, always=True)
-def _islice(iterable: Any, *bounds: Any) -> Lazy:
+def _islice(iterable: object, *bounds: Any) -> Lazy:
     part = slice(*bounds)
     first, step = integers.as_index(0 if part.start is None else part.start), part.step
     last = None if part.stop is None else integers.as_index(part.stop)
@@ -236,7 +236,7 @@ def _cycle(iterable: Any) -> Lazy:
 
 
 @implements(iter, always=True)
-def _iter(iterable: Any, *sentinel: Any) -> Any:
+def _iter(iterable: object, *sentinel: Any) -> Any:
     if sentinel:
         return known.adopted(iter(functools.partial(call, iterable), *sentinel))
     return iterable if isinstance(iterable, Iterator) else Lazy(lambda: source_of(iterable))

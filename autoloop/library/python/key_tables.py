@@ -153,7 +153,7 @@ class Hashed(Searched):
     def __init__(self, depth: int) -> None:
         """It can hold containers inside one another to this `depth`."""
         super().__init__(*((Pool(-1, [], [], [], []), Hashed(depth - 1)) if depth else ()))
-        current().has_hashed = True
+        current().uses.hashing = True
         self.codes: list[Any] = []
         self.slots: list[Any] = []
         self._index()
@@ -302,7 +302,7 @@ def _same(a: Any, b: Any) -> Bool:
     return truth(comparisons.eq(a, b))
 
 
-def _identity(key: Any) -> Hashable:
+def _identity(key: object) -> Hashable:
     return tuple(map(_identity, key)) if isinstance(key, tuple) else objects.Pin(key)
 
 

@@ -13,12 +13,13 @@ from autoloop.library.python.hashing import check_key
 from autoloop.library.python.key_tables import Hashed, Searched, new_table
 from autoloop.source import is_user_code
 from autoloop.staging.containers import handles
+from autoloop.staging.containers.handles import known_handles
 from autoloop.staging.containers.ragged import Row
 from autoloop.staging.control import branches
 from autoloop.staging.control.iteration import for_each
 from autoloop.staging.control.journal import Journal
 from autoloop.staging.control.steps import Lazy, Steps
-from autoloop.staging.state import objects, seals
+from autoloop.staging.state import hidden_state, objects, seals, surroundings
 from autoloop.staging.state.objects import StandIn
 from autoloop.staging.templates import key_order
 from autoloop.staging.templates.choice import Choice
@@ -199,24 +200,25 @@ def _holder(table: Any) -> Searched:
     return table.owner.inner if isinstance(table, Share) else table
 
 
-def is_container(value: Any) -> bool:
+def is_container(value: object) -> bool:
     return type(value) in (list, *STAND_INS) or (isinstance(value, Keyed) and not value._is_handle)
 
 
 def is_unshared(value: Any) -> bool:
     """Whether it is a container that the user's code has just made, and cannot reach again."""
-    trace = current()
-    if not is_container(value) or any(journal.is_old(value) for journal in trace.journals):
+    if not is_container(value) or any(journal.is_old(value) for journal in surroundings.open_journals()):
         return False
     paused = (
-        getattr(vars(each).get("native"), "gi_frame", None) for each, _ in trace.stateful.values() if type(each) is Lazy
+        getattr(vars(each).get("native"), "gi_frame", None)
+        for each, _ in hidden_state.births().values()
+        if type(each) is Lazy
     )
     frames = (frame for frame in (*places.frames(), *paused) if frame and is_user_code(frame.f_code))
     held = [each for frame in frames for name, each in frame.f_locals.items() if not name.startswith(HANDED_OVER)]
     return not Journal(held).is_old(value)
 
 
-def stored(table: Any, value: Any, unshared: bool) -> Any:
+def stored(table: Any, value: object, unshared: bool) -> Any:
     """What the table keeps for `value`. A container that is `unshared` moves into it."""
     holder, value, trace = _holder(table), handles.handle_of(value), current()
     if isinstance(value, Choice) and any(isinstance(each, (Row, Keyed, list)) for each in value.alternatives):
@@ -232,7 +234,7 @@ def stored(table: Any, value: Any, unshared: bool) -> Any:
             return value
         trace.decisions.nesting += 1
         raise Restart
-    trace.outside.unconverted.need_operators()
+    surroundings.outside().unconverted.need_operators()
     row = holder.pool.new_row()
     if type(value) is list:
         packed.extend(row, value)
@@ -242,17 +244,17 @@ def stored(table: Any, value: Any, unshared: bool) -> Any:
         marker = Inside(row.at, cls, value.default_factory if cls.python_type is collections.defaultdict else None)
         loaded(holder, marker).update(value)
     if unshared:
-        trace.handles[id(value)] = value, loaded(holder, marker)
+        known_handles()[id(value)] = value, loaded(holder, marker)
     else:
         seals.seal(value, DATA)
     return marker
 
 
 def _is_callers(value: Any) -> bool:
-    return id(value) in current().outside.copier.copies
+    return surroundings.outside().is_given(value)
 
 
-def loaded(table: Any, value: Any) -> Any:
+def loaded(table: Any, value: object) -> Any:
     if isinstance(value, Choice) and any(isinstance(each, Inside) for each in value.alternatives):
         return branches.for_each(value, functools.partial(loaded, table))
     if not isinstance(value, Inside):
@@ -270,7 +272,7 @@ def host_values(table: Searched) -> list[Any]:
     return [_on_host(table, each) for each in table.values] if table.pool else table.values
 
 
-def _on_host(table: Searched, value: Any) -> Any:
+def _on_host(table: Searched, value: object) -> Any:
     if not isinstance(value, Inside):
         return value
     if value.cls in (list, None):

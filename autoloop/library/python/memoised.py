@@ -12,7 +12,7 @@ import jax
 from autoloop.library.python.dicts import Dict
 from autoloop.library.python.recursive_calls import key_of
 from autoloop.library.table import call, lacking, name_of
-from autoloop.staging.state import objects, seals
+from autoloop.staging.state import objects, seals, surroundings
 from autoloop.staging.state.objects import StandIn
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import only_inputs
@@ -60,10 +60,10 @@ def _is_recursive(function: Any) -> bool:
 
 
 def _of_the_callers(function: Any) -> Memoised:
-    outside = current().outside
+    outside = surroundings.outside()
     found = (each for each in outside.shared if isinstance(each, Memoised) and each.__wrapped__ is function.__wrapped__)
     if (made := next(found, None)) is None:
-        with outside.copier.at_top():
+        with outside.at_top():
             made = Memoised(function.__wrapped__)
         outside.share(made)
     return made
@@ -84,21 +84,21 @@ def call_memoised(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     if isinstance(getattr(inner, "__globals__", None), objects.Namespace):
         return trace.cached(key, function, lambda: call(inner, *args, **kwargs))
     # The cache belongs to the caller, so what it holds is an input, which every call asks it for.
-    trace.outside.unconverted.watch(inner)
+    surroundings.outside().unconverted.watch(inner)
     is_x64 = trace.callers.x64
 
     def get(walk: Any) -> Any:
         with jax.core.eval_context(), jax.enable_x64(is_x64):
             return contextvars.Context().run(function, *args, **kwargs)
 
-    return trace.outside.read(key, f"{name_of(function)}(...)", get)
+    return surroundings.outside().read(key, f"{name_of(function)}(...)", get)
 
 
-def _is_constant(value: Any) -> bool:
+def _is_constant(value: object) -> bool:
     return all(map(_is_constant, value)) if type(value) is tuple else objects.is_value(value)
 
 
-def _pinned(value: Any) -> Any:
+def _pinned(value: object) -> Any:
     return tuple(map(_pinned, value)) if type(value) is tuple else objects.Pin(value)
 
 

@@ -10,7 +10,8 @@ from autoloop.staging.containers import handles, lists
 from autoloop.staging.containers.ragged import Ragged, Row
 from autoloop.staging.control.iteration import for_each
 from autoloop.staging.control.steps import Lazy, Steps, source_of
-from autoloop.staging.state.stores import need_items
+from autoloop.staging.state import surroundings
+from autoloop.staging.state.stores import add_store, all_stores, need_items
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.rows import length_of
 from autoloop.tracing.context import current
@@ -40,15 +41,15 @@ def of_new_rows(rows: Lazy) -> Any:
     count = source.length() if isinstance(source, Steps) else None
     crops.prefer_constant(origins_of(count))
     if count is None or (
-        isinstance(count, int) and count <= (_FEW_ROWS if trace.stores or trace.decisions.rows_grow else _MANY_ROWS)
+        isinstance(count, int) and count <= (_FEW_ROWS if all_stores() or trace.decisions.rows_grow else _MANY_ROWS)
     ):
         return Lazy(lambda: source)
-    trace.has_cropped = trace.has_packed = True
-    trace.outside.unconverted.need_operators()
+    trace.uses.cropping = trace.uses.packs = True
+    surroundings.outside().unconverted.need_operators()
     entries: list[Any] = []
     spans: list[Any] = []
 
-    def add(row: Any) -> None:
+    def add(row: object) -> None:
         if type(row) is not list:
             need_items("where it is not a list")
         for entry in row:
@@ -59,6 +60,6 @@ def of_new_rows(rows: Lazy) -> Any:
     for_each(Lazy(lambda: source), add)
     entries[:] = [lists.gathered(entries, NONE)] if entries else []
     starts, lengths = lists.by_position([lists.gathered(spans, NONE)])
-    trace.stores.append(store := Ragged(-1 - len(trace.stores), starts, lengths, list(lengths), entries))
+    add_store(store := Ragged(-1 - len(all_stores()), starts, lengths, list(lengths), entries))
     [places] = iterables.array_items(xp.arange(integers.maximum(count, 0)), Kind.PYTHON)
     return [places.with_columns(handles.template(Row, store, places.item), places.columns)]

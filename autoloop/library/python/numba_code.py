@@ -12,8 +12,7 @@ import numpy as np
 
 from autoloop.library.python import numba_containers
 from autoloop.library.table import call, lacking
-from autoloop.staging.state import objects
-from autoloop.tracing.context import current
+from autoloop.staging.state import objects, surroundings
 
 _HINTS: dict[str, Callable[..., Any]] = {
     "prange": range,
@@ -26,7 +25,7 @@ _HINTS: dict[str, Callable[..., Any]] = {
 """What each means in plain Python."""
 
 
-def is_numbas(value: Any) -> bool:
+def is_numbas(value: object) -> bool:
     """Whether it is a compiled function or a type."""
     return objects.package_of_class(type(value)) == "numba" and callable(value)
 
@@ -36,7 +35,7 @@ def as_dtype(value: Any) -> Any:
     return value if dtype is None else dtype
 
 
-def plain_form(function: Any) -> Callable[..., Any]:
+def plain_form(function: object) -> Callable[..., Any]:
     numba, name = sys.modules["numba"], getattr(function, "__qualname__", type(function).__name__)
     if (dtype := as_dtype(function)) is not function:
         return dtype.type
@@ -47,7 +46,7 @@ def plain_form(function: Any) -> Callable[..., Any]:
     if isinstance(function, type) and issubclass(function, numba.types.Type):
         return lambda *args, **kwargs: function(*args, **kwargs)
     if function is numba.get_num_threads:
-        return lambda: current().outside.read(("setting", function), name, lambda walk: function())
+        return lambda: surroundings.outside().read(("setting", function), name, lambda walk: function())
     if name in numba_containers.MAKERS and numba.config.DISABLE_JIT:
         return {"List": list, "Dict": dict}.get(name) or (
             lambda *args, **kwargs: call(list if "List" in name else dict)

@@ -55,7 +55,7 @@ def write_back(real: Any, first: Any, now: Any) -> None:
         (real.update if isinstance(now, dict) else real.extend)(now)
 
 
-def _is_same_number(a: Any, b: Any) -> bool:
+def _is_same_number(a: object, b: object) -> bool:
     return type(a) in (bool, int, float) and type(a) is type(b) and repr(a) == repr(b)
 
 
@@ -65,7 +65,7 @@ def _conversion_to(numba_type: Any) -> Conversion:
     return _AS_IT_IS if (dtype := dtype_for(numba_type)) is None else dtype
 
 
-def _conversion_like(value: Any) -> Any:
+def _conversion_like(value: object) -> Any:
     if isinstance(value, Mixed):
         return choose(value.tag, list(map(dtype_of, value.cases)))
     if type(value) is tuple:
@@ -95,7 +95,7 @@ class _Typed(StandIn):
         self.conversion: Any = tuple(map(_conversion_to, types)) or None
 
     @property
-    def python_type(self) -> type:  # type: ignore[override]
+    def python_type(self) -> Any:  # type: ignore[override]
         return getattr(sys.modules["numba.typed"], type(self).__name__)
 
     def _changing(self) -> Any:
@@ -146,11 +146,11 @@ class List(_Typed):
             made.append(*self._for_numba(each))
         return made
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: object) -> Any:
         found = items.get_item(self.held, index)
         return self._like(found) if isinstance(index, slice) else found
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: object, value: Any) -> None:
         if isinstance(index, slice):
             self._unsupported()
         items.set_item(self._changing(), index, *self._stored(value))

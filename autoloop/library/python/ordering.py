@@ -22,7 +22,7 @@ from autoloop.source import is_user_code
 from autoloop.staging.containers import lists
 from autoloop.staging.control import branches
 from autoloop.staging.control.truth import truth
-from autoloop.staging.state import objects
+from autoloop.staging.state import holdings, objects
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.merging import choose
 from autoloop.staging.templates.rows import Rows, has_rows
@@ -109,7 +109,7 @@ def arithmetic(name: str, *values: Any) -> Any:
     return strictly if name[1] == "t" else integers.either(strictly, truth(call(operator.eq, *values)))
 
 
-def _is_tuple(value: Any) -> bool:
+def _is_tuple(value: object) -> bool:
     return any(map(_is_tuple, value.alternatives)) if isinstance(value, Choice) else type(value) is tuple
 
 
@@ -134,11 +134,11 @@ def sorted_list(iterable: Any, *, key: Any = None, reverse: Any = False) -> list
     return lists.backwards(result) if reverse else result
 
 
-def _are_known(value: Any) -> bool:
+def _are_known(value: object) -> bool:
     if isinstance(value, (list, tuple)):
         return all(map(_are_known, value))
     if objects.keeps_state_in_attributes(type(value)):
-        return known.is_known(objects.contents(value))
+        return known.is_known(holdings.contents(value))
     return known.is_known(value)
 
 

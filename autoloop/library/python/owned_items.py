@@ -14,7 +14,7 @@ from autoloop.tracing.context import current
 from autoloop.tracing.signals import Restart
 
 
-def borrow(owner: Any, index: Any, variable: str) -> Any:
+def borrow(owner: object, index: Any, variable: str) -> Any:
     """`owner[index]`, or a copy to change if `variable` has ever held an item by value."""
     item, decided = items.get_item(owner, index), current().decisions.replaced_items
     if variable in decided:
@@ -31,11 +31,11 @@ def give_back(owner: Any, index: Any, variable: str, item: Any) -> None:
         items.set_item(owner, index, item)
 
 
-def _is_sealed(item: Any) -> bool:
+def _is_sealed(item: object) -> bool:
     return any(map(_is_sealed, item.alternatives)) if isinstance(item, Choice) else id(item) in current().seals
 
 
-def _copy(item: Any) -> Any:
+def _copy(item: object) -> Any:
     if isinstance(item, Choice):
         return branches.for_each(item, _copy)
     return call(copy.copy, item) if isinstance(item, (list, dict, set, objects.StandIn)) else item

@@ -24,7 +24,7 @@ _READING_METHODS = ("copy", "count", "index")
 _CHANGING_METHODS = ("insert", "pop", "remove", "reverse", "sort")
 
 
-def get_item(value: Handle, index: Any) -> Any:
+def get_item(value: Handle, index: object) -> Any:
     if not isinstance(value, Row):
         need_items("with a subscript")
     if isinstance(index, slice):
@@ -32,7 +32,7 @@ def get_item(value: Handle, index: Any) -> Any:
     return value.item(position(integers.as_index(index), value.length, "list index out of range"))
 
 
-def set_item(value: Handle, index: Any, item: Any) -> None:
+def set_item(value: Handle, index: object, item: Any) -> None:
     if not isinstance(value, Row):
         need_items("with a subscript")
     if isinstance(index, slice):
@@ -102,12 +102,12 @@ def set_attr(value: Handle, name: str, new: Any) -> None:
     handles.write(value.store.fields[name], value.at, new)
 
 
-def as_read(value: Any) -> Any:
+def as_read(value: object) -> Any:
     """For a use that neither changes a list nor keeps it."""
     return value.copied() if isinstance(value, Row) else value
 
 
-def identical(left: Any, right: Any) -> Bool | None:
+def identical(left: object, right: object) -> Bool | None:
     """`left is right`, if both are from packed containers."""
     if all(isinstance(each, Array) and handles.is_packed(each) for each in (left, right)):
         left, right = map(handles.handle_of, (left, right))

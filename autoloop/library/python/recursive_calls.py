@@ -9,14 +9,17 @@ from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
+from autoloop.staging.control.budget import call_depth, calls_made
 from autoloop.staging.control.recursion import Recursion
 from autoloop.staging.state import objects
 from autoloop.staging.templates.choice import Choice
 from autoloop.tracing import limits
-from autoloop.tracing.context import current
+from autoloop.tracing.context import PerTrace, current, pushed
 from autoloop.tracing.signals import Restart
 from autoloop.values import crops
 from autoloop.values.traced import Traced
+
+_activations = PerTrace(dict[Hashable, list["_Activation"]])
 
 _MOST_NESTED_BLOCKS = 3
 _MOST_CALLS = 64
@@ -25,7 +28,7 @@ _MOST_CALLS = 64
 class _Activation(NamedTuple):
     """A call that is being traced, and the trace's numbers of blocks and of scalars when it began."""
 
-    function: FunctionType
+    function: Callable[..., Any]
     arguments: tuple[Any, ...]
     blocks: int
     scalars: int
@@ -41,7 +44,7 @@ def key_of(function: FunctionType) -> Hashable:
 
 def call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     trace, key = current(), key_of(function)
-    outer = [each for each in trace.activations.setdefault(key, []) if _is_same(each.function, function)]
+    outer = [each for each in _activations().setdefault(key, []) if _is_same(each.function, function)]
     now = _Activation(function, (*args, *kwargs.values()), len(trace.blocks), trace.scalars, [])
     decided = trace.decisions.recursive.get(key) if crops.are_possible() else False
     if outer and decided is None and _is_worth_staging(outer, now):
@@ -57,11 +60,8 @@ def call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) ->
             functools.partial(_with_values, function, bound), list(bound.arguments.values()), [function]
         )
         now, run = now._replace(recursion=recursion), recursion.run
-    trace.activations[key].append(now)
-    try:
+    with pushed(_activations()[key], now):
         return run()
-    finally:
-        trace.activations[key].pop()
 
 
 def _with_values(function: FunctionType, bound: inspect.BoundArguments, values: list[Any]) -> Any:
@@ -69,17 +69,17 @@ def _with_values(function: FunctionType, bound: inspect.BoundArguments, values: 
     return function(*bound.args, **bound.kwargs)
 
 
-def _is_same(a: FunctionType, b: FunctionType) -> bool:
+def _is_same(a: Any, b: FunctionType) -> bool:
     return all(map(operator.is_, a.__closure__ or (), b.__closure__ or ()))
 
 
 def _is_worth_staging(outer: list[_Activation], now: _Activation) -> bool:
     """A walk over the user's objects ends with them, and Python's own numbers have no largest."""
-    trace, first = current(), outer[0]
+    _trace, first = current(), outer[0]
     if not all(new is old or _is_data(new) for new, old in zip(now.arguments, outer[-1].arguments)):
         return False
     first.inner.append(now.blocks)
-    is_near_a_limit = trace.call_depth >= limits.CALL_DEPTH - 1 or trace.calls >= limits.CALLS_IN_ALL
+    is_near_a_limit = call_depth() >= limits.CALL_DEPTH - 1 or calls_made() >= limits.CALLS_IN_ALL
     is_nested = len({each.blocks for each in (*outer, now)}) > _MOST_NESTED_BLOCKS
     return is_near_a_limit or is_nested or (len(first.inner) > _MOST_CALLS and now.scalars > first.scalars)
 

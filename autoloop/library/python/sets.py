@@ -24,7 +24,7 @@ from autoloop.values.integers import Bool, Int
 
 
 def _between_sets(method: Callable[..., Any], *, in_place: bool = False) -> Any:
-    def operate(self: Set, other: Any) -> Any:
+    def operate(self: Set, other: object) -> Any:
         if isinstance(other, Choice):
             return branches.for_each(other, functools.partial(operate, self))
         if not issubclass(call(type, other), collections.abc.Set):
@@ -142,7 +142,7 @@ class Set(Keyed, stands_for=set):
     __ror__ = __rand__ = __rsub__ = __rxor__ = _reflected
 
 
-def _as_set(members: Any) -> Any:
+def _as_set(members: object) -> Any:
     if isinstance(members, Choice) and any(isinstance(each, Set) for each in members.alternatives):
         return branches.for_each(members, Set)
     return members if isinstance(members, Set) else Set(members)

@@ -16,14 +16,15 @@ from autoloop.library.python import attributes, user_code
 from autoloop.library.table import call
 from autoloop.source import generator_origin
 from autoloop.staging.containers import lists
-from autoloop.staging.control import blocks, branches
+from autoloop.staging.control import blocks, branches, effects
 from autoloop.staging.control.catching import try_stmt
 from autoloop.staging.control.steps import Lazy, Steps, pull, source_of
 from autoloop.staging.control.truth import truth
 from autoloop.staging.state import hidden_state, objects
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.rows import has_rows
-from autoloop.tracing.context import current
+from autoloop.tracing import failures
+from autoloop.tracing.context import current, pushed
 from autoloop.tracing.failures import Handler
 from autoloop.values import integers
 from autoloop.values.checks import raise_when
@@ -98,17 +99,17 @@ def bound(read: Thunk, name: str) -> Any:
     return branches.bound(operators.bound.plain(read, name), UnboundLocalError, message)
 
 
-def iterate(iterable: Any) -> Iterator[Any]:
+def iterate(iterable: object) -> Iterator[Any]:
     if isinstance(iterable, Lazy) and iterable.native is None and iterable.filters:
         return iter(lists.items(call(list, iterable)))
     return pull(source_of(iterable))
 
 
-def _is_short_list(value: Any) -> bool:
+def _is_short_list(value: object) -> bool:
     return type(value) is list and len(value) < 9 and not has_rows(value)
 
 
-def unpack(value: Any, count: int, star: int | None = None) -> Any:
+def unpack(value: object, count: int, star: int | None = None) -> Any:
     if isinstance(value, Choice):
         plain = all(isinstance(each, tuple) or _is_short_list(each) for each in value.alternatives)
         return branches.for_each(value, lambda each: tuple(unpack(each, count, star)), pure=plain)
@@ -132,31 +133,22 @@ def imported(value: Any, module: str, name: str) -> Any:
 
 @contextlib.contextmanager
 def catching(kinds: Thunk) -> Iterator[None]:
-    trace = current()
-    trace.handlers.append(Handler(kinds, trace.tick()))
     try:
-        yield
+        with pushed(failures.handlers(), Handler(kinds, current().tick())):
+            yield
     except Exception as error:
         blocks.doubt(error)
         raise
-    finally:
-        trace.handlers.pop()
 
 
-@contextlib.contextmanager
-def cleaning_up() -> Iterator[None]:
-    trace = current()
-    trace.cleanups.append(trace.tick())
-    try:
-        yield
-    finally:
-        trace.cleanups.pop()
+def cleaning_up() -> contextlib.AbstractContextManager[None]:
+    return pushed(effects.cleanups(), current().tick())
 
 
 class Context:
     """A `with` statement's manager, whose own methods are converted."""
 
-    def __init__(self, manager: Any) -> None:
+    def __init__(self, manager: object) -> None:
         if isinstance(manager, (Choice, hidden_state.Opaque)):
             manager.constant("to choose a context manager")
         if not hasattr(type(manager), "__enter__"):
@@ -182,7 +174,7 @@ class Context:
         self.handler.__enter__()
         return value
 
-    def __exit__(self, kind: Any, error: Any, traceback: Any) -> Any:
+    def __exit__(self, kind: Any, error: object, traceback: Any) -> Any:
         self.handler.__exit__(None, None, None)
         if error is not None and not isinstance(error, Exception):
             if objects.package_of_class(type(self.manager)) not in (None, "contextlib"):
@@ -194,7 +186,7 @@ class Context:
             return self._run("__exit__", kind, error, traceback)
 
 
-def with_stmt(manager: Any, body: Callable[[Any], None]) -> None:
+def with_stmt(manager: object, body: Callable[[Any], None]) -> None:
     """One that an error from the data can leave, unless the manager has a state that cannot be seen."""
     context = Context(manager)
     if not (objects.is_mutable(manager) or isinstance(manager, contextlib.suppress)):

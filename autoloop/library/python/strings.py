@@ -17,10 +17,9 @@ from autoloop.staging.containers.letters import LAST_ASCII, LAST_CODE, Built, Bu
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import make_range
 from autoloop.staging.control.truth import truth
-from autoloop.staging.state.stores import need_items
+from autoloop.staging.state.stores import all_stores, need_items
 from autoloop.staging.templates.choice import Choice
 from autoloop.tracing import failures
-from autoloop.tracing.context import current
 from autoloop.tracing.origins import DATA
 from autoloop.values import crops, integers
 from autoloop.values import raw as raws
@@ -35,7 +34,7 @@ _TEXTS = (str, bytes, Spelled)
 _FEW = 16
 
 
-def _spelled(value: Any, like: Spelled) -> Spelled:
+def _spelled(value: object, like: Spelled) -> Spelled:
     if not isinstance(value, _TEXTS) or not issubclass(getattr(value, "python_type", type(value)), like.python_type):
         need_items("beside something that is not text of its kind")
     return value if isinstance(value, Spelled) else Chars.of(value)
@@ -50,7 +49,7 @@ def _any(conditions: list[Bool]) -> Bool:
     return functools.reduce(integers.either, [False, *conditions])
 
 
-def get_item(value: Spelled, index: Any) -> Any:
+def get_item(value: Spelled, index: object) -> Any:
     if not isinstance(index, slice):
         message = "string index out of range" if value.python_type is str else "index out of range"
         return value.item(position(integers.as_index(index), value.length, message))
@@ -80,7 +79,7 @@ def operate(name: str, *values: Any) -> Any:
     return getattr(operator, name)(_difference(a, b), 0)
 
 
-def _is_str(value: Any) -> bool:
+def _is_str(value: object) -> bool:
     return type(value) is str or (isinstance(value, Spelled) and value.python_type is str)
 
 
@@ -153,7 +152,7 @@ def _count(value: Spelled, sub: Any, /) -> Int:
     return count
 
 
-def _has_end(is_last: bool, value: Spelled, ends: Any, /) -> Bool:
+def _has_end(is_last: bool, value: Spelled, ends: object, /) -> Bool:
     def has(part: Spelled) -> Bool:
         spare = integers.sub(value.length, part.length)
         return branches.cond(integers.less(-1, spare), lambda: _matches(value, spare * is_last, part), lambda: False)
@@ -288,7 +287,7 @@ def _ord(value: Any) -> Int:
 
 @implements(chr)
 def _chr(code: Any) -> Any:
-    if not ((current().stores or crops.are_possible()) and code.origins & DATA):
+    if not ((all_stores() or crops.are_possible()) and code.origins & DATA):
         return chr(code)
     code = integers.as_index(code)
     outside = integers.either(integers.less(code, 0), integers.less(LAST_CODE, code))

@@ -60,7 +60,7 @@ def deferred(function: Callable[..., str], *args: Any, **kwargs: Any) -> Any:
     return Text(render, list(map(raws.lift, exporter.values)), exporter.origins)
 
 
-def _outline(value: Any, exporter: Exporter) -> Hashable:
+def _outline(value: object, exporter: Exporter) -> Hashable:
     """All that the text depends on besides the exported values, or `None` if that is hard to say."""
     if isinstance(value, Mixed):
         return _outline((value.tag, *value.cases), exporter)
@@ -76,7 +76,7 @@ def _outline(value: Any, exporter: Exporter) -> Hashable:
     return objects.Pin(value) if objects.is_value(value) or isinstance(value, Store) else None
 
 
-def _is_simple(value: Any) -> bool:
+def _is_simple(value: object) -> bool:
     if isinstance(value, tuple):
         return all(map(_is_simple, value))
     return objects.is_value(value) or (

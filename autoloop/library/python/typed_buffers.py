@@ -28,7 +28,7 @@ from autoloop.values.traced import Kind
 class TypedBuffer(StandIn):
     python_type = array.array
 
-    def __init__(self, typecode: str, initializer: Any = ()) -> None:
+    def __init__(self, typecode: str, initializer: object = ()) -> None:
         if typecode not in "bBhHiIlLqQfd" or isinstance(initializer, (bytes, str)):
             lacking("array.array", "of text or bytes")
         self.typecode = typecode
@@ -52,11 +52,11 @@ class TypedBuffer(StandIn):
     def __iter__(self) -> Any:
         return call(iter, self.entries)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: object) -> Any:
         found = items.get_item(self.entries, index)
         return TypedBuffer(self.typecode, found) if isinstance(index, slice) else found
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: object, value: Any) -> None:
         if isinstance(index, slice):
             self._unsupported()
         items.set_item(self.entries, index, self._stored(value))
@@ -108,11 +108,11 @@ class ByteArray(StandIn):
     def _bytes(self) -> Any:
         return BuiltBytes.from_parts([array_items(call(self._data.astype, np.int64), Kind.PYTHON)])
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: object) -> Any:
         found = items.get_item(self._data, index if isinstance(index, slice) else integers.as_index(index))
         return ByteArray(found) if isinstance(index, slice) else call(int, found)
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: object, value: Any) -> None:
         if not isinstance(index, slice):
             items.set_item(self._data, integers.as_index(index), _byte(value))
             return
@@ -187,7 +187,7 @@ def _byte(value: Any) -> Any:
     return integers.within(value, 0, 255)
 
 
-def _bytes_of(source: Any) -> Array:
+def _bytes_of(source: object) -> Array:
     if isinstance(source, ByteArray):
         return source._data
     if isinstance(source, Array):

@@ -23,8 +23,9 @@ from autoloop.operators import converted, pushing
 from autoloop.source import generator_origin, is_user_code
 from autoloop.staging.containers.ragged import Row
 from autoloop.staging.control import blocks, branches
+from autoloop.staging.control.budget import call_depth, calls_made
 from autoloop.staging.control.steps import Lazy
-from autoloop.staging.state import objects, pytrees
+from autoloop.staging.state import holdings, objects, pytrees, surroundings
 from autoloop.staging.templates.choice import Choice
 from autoloop.tracing import limits, places
 from autoloop.tracing.context import current
@@ -42,7 +43,7 @@ def is_generated(function: Any) -> bool:
 
 
 def prepared(function: types.FunctionType) -> types.FunctionType:
-    outside = current().outside
+    outside = surroundings.outside()
     try:
         if current().decisions.catches:
             return converted(outside.function(function), variant="catching")
@@ -61,12 +62,12 @@ def prepared(function: types.FunctionType) -> types.FunctionType:
 def call_function(function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if is_generated(function):
         return function(*args, **kwargs)
-    trace, function = current(), prepared(function)
-    trace.calls += 1
-    if trace.call_depth >= limits.CALL_DEPTH or trace.calls > limits.CALLS_IN_ALL:
+    _trace, function = current(), prepared(function)
+    calls_made.set(calls_made() + 1)
+    if call_depth() >= limits.CALL_DEPTH or calls_made() > limits.CALLS_IN_ALL:
         passed = (
             f"nest more than {limits.CALL_DEPTH} deep"
-            if trace.call_depth >= limits.CALL_DEPTH
+            if call_depth() >= limits.CALL_DEPTH
             else f"number over {limits.CALLS_IN_ALL}"
         )
         refuse(
@@ -75,11 +76,8 @@ def call_function(function: types.FunctionType, args: Sequence[Any], kwargs: dic
         )
     if function.__code__.co_flags & inspect.CO_GENERATOR:
         return _generator(function, args, kwargs)
-    trace.call_depth += 1
-    try:
+    with call_depth.replaced(call_depth() + 1):
         return recursive_calls.call(function, args, kwargs)
-    finally:
-        trace.call_depth -= 1
 
 
 def _generator(function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Lazy:
@@ -97,18 +95,17 @@ def has_handler(code: types.CodeType) -> bool:
 
 
 def instantiate(cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    trace = current()
     if hidden_code.is_linen(cls) or pytrees.is_changed_by_its_library(cls):
-        trace.outside.unconverted.watch(inspect.unwrap(cls.__init__), cls)  # type: ignore[misc]
+        surroundings.outside().unconverted.watch(inspect.unwrap(cls.__init__), cls)  # type: ignore[misc]
         return border.call(cls, args, kwargs)
     if not (objects.keeps_state_in_attributes(cls) or issubclass(cls, tuple)):
         return known.adopted(cls(*args, **kwargs))
-    trace.outside.watch_members(cls)
-    trace.outside.unconverted.watch_class(cls)
+    surroundings.outside().watch_members(cls)
+    surroundings.outside().unconverted.watch_class(cls)
     if type(cls).__call__ is not type.__call__:
         # A metaclass calls these itself.
         for name in ("__init__", "__post_init__"):
-            trace.outside.unconverted.watch(inspect.unwrap(getattr(cls, name, len)), cls)
+            surroundings.outside().unconverted.watch(inspect.unwrap(getattr(cls, name, len)), cls)
         return _with_fields_adopted(cls(*args, **kwargs))
     new = cls.__new__
     create = functools.partial(call, new) if isinstance(new, types.FunctionType) else new
@@ -142,7 +139,7 @@ def _initialise_dataclass(instance: Any, args: Sequence[Any], kwargs: dict[str, 
 
 def _with_fields_adopted(instance: Any) -> Any:
     if objects.is_mutable(instance):
-        objects.refill(instance, {name: known.adopted(value) for name, value in objects.contents(instance).items()})
+        holdings.refill(instance, {name: known.adopted(value) for name, value in holdings.contents(instance).items()})
     return instance
 
 
@@ -186,7 +183,7 @@ def arithmetic(name: str, *operands: Any) -> Any:
     return getattr(operator, f"__{name}__")(*operands)
 
 
-def _may_have_operators(value: Any) -> bool:
+def _may_have_operators(value: object) -> bool:
     return objects.is_mutable(value) or isinstance(value, Row)
 
 

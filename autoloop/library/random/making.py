@@ -15,6 +15,7 @@ import numpy as np
 from autoloop.library import known
 from autoloop.library.random import states, streams
 from autoloop.library.table import call
+from autoloop.staging.state import hidden_state, surroundings
 from autoloop.staging.state.hidden_state import Opaque
 from autoloop.tracing.context import current
 from autoloop.tracing.signals import Restart, refuse
@@ -52,8 +53,8 @@ def in_place_of(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> C
             return lambda *args, **kwargs: _seeded(function, seed)
         if trace.decisions.streams and is_known and seed is not None:
             return functools.partial(_of_real, function)
-    is_ours = type(owner) in states.GENERATORS and id(owner) in trace.stateful
-    if is_ours and (not is_known or trace.block.start > trace.stateful[id(owner)][1]):
+    is_ours = type(owner) in states.GENERATORS and id(owner) in hidden_state.births()
+    if is_ours and (not is_known or trace.block.start > hidden_state.births()[id(owner)][1]):
         _use_streams()
     return None
 
@@ -65,7 +66,7 @@ def _use_streams() -> None:
 
 
 def _from_outside(name: str, get: Callable[[Any], Any]) -> Any:
-    stream = current().outside.read(("generator", name), name, get)
+    stream = surroundings.outside().read(("generator", name), name, get)
     return stream.constant("") if isinstance(stream, Opaque) else stream
 
 
@@ -75,7 +76,7 @@ def _of_real(function: Any, *args: Any, **kwargs: Any) -> streams.Stream:
     source, sort = states.source_of(generator), states.sort_of(generator)
     is_given = any(source is each for each in (*args, *seeds.values()))
     # From here on the real source of bits is out of date, so any other use of it must be refused.
-    if sort is None or (is_given and current().stateful.pop(id(source), None) is None):
+    if sort is None or (is_given and hidden_state.births().pop(id(source), None) is None):
         refuse("This source of random bits is shared, or of an unknown kind.", "Make the generator from a seed.")
     return streams.stand_in(sort, states.parts_of(generator))
 

@@ -46,7 +46,7 @@ def held(generators: Iterable[Any]) -> Iterator[None]:
         yield
 
 
-def sort_of(generator: Any) -> Sort | None:
+def sort_of(generator: object) -> Sort | None:
     if type(generator) is random.Random:
         return Sort(random.Random, "MT19937")
     name = (cls := type(source_of(generator))).__name__
@@ -58,7 +58,7 @@ def _state(generator: Any) -> dict[str, Any]:
     return generator.get_state(legacy=False) if is_legacy else generator.bit_generator.state
 
 
-def parts_of(generator: Any) -> tuple[Any, ...]:
+def parts_of(generator: object) -> tuple[Any, ...]:
     """Whether a normal deviate is in hand, that deviate, and the state of the source of bits."""
     if type(generator) is random.Random:
         _, words, spare = generator.getstate()

@@ -67,7 +67,7 @@ class Stream(StandIn):
         return value
 
 
-def _as_data(part: Any) -> Any:
+def _as_data(part: object) -> Any:
     """Compiling for the value of a state would compile at every call."""
     return Scalar(part.raw, part.kind, DATA, part._form) if isinstance(part, Scalar) else part
 
@@ -105,7 +105,7 @@ def _shaped(one: Callable[..., Any], size: Any, dtype: type, like: Sequence[Any]
     return xp.reshape(flat, out.shape)
 
 
-def _require(holds: Any, message: str) -> None:
+def _require(holds: object, message: str) -> None:
     if isinstance(holds, Array):
         raise_if_any(~holds, ValueError, message)
     else:
@@ -190,7 +190,7 @@ class _OfNumPy(Stream):
         most = integers.maximum(most, 0)
         return _shaped(lambda: low + integers.within(self.one_below(most), 0, integers.upper(most)), size, int)
 
-    def compiled_shuffle(self, x: Any) -> Any:
+    def compiled_shuffle(self, x: object) -> Any:
         if not (type(x) is list or (isinstance(x, Array) and x.ndim)):
             return NotImplemented
         if self.bits.is_compiled:

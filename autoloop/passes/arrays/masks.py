@@ -1,7 +1,7 @@
 """Recognising the mask `start <= iota < stop`, which is how a slice of run-time length arrives."""
 
 from autoloop.ir import Op, Value, dependents
-from autoloop.passes.fold import moved_axes
+from autoloop.passes.rearrangements import moved_axes
 
 MIN_LENGTH = 192  # Of a masked axis that is worth trimming.
 

@@ -174,12 +174,12 @@ class Fixed(Spelled):
         return integers.bounded(code, 0, 255 if self.python_type is bytes else LAST_CODE, DATA)
 
 
-def is_time(value: Any) -> bool:
+def is_time(value: object) -> bool:
     return isinstance(value, (np.datetime64, np.timedelta64)) or (
         isinstance(value, Encoded) and value.dtype.kind in "mM"
     )
 
 
-def is_real(value: Any) -> bool:
+def is_real(value: object) -> bool:
     """Whether it is a NumPy array or time that would have to be encoded to meet a traced value."""
     return isinstance(value, (np.ndarray, np.datetime64, np.timedelta64)) and is_encodable(value.dtype)

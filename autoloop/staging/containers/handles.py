@@ -10,14 +10,14 @@ import numpy as np
 
 from autoloop.staging.containers import encoded, lists
 from autoloop.staging.containers.letters import Spelled
-from autoloop.staging.state import objects
-from autoloop.staging.state.stores import Store, need_items
+from autoloop.staging.state import anatomy, objects
+from autoloop.staging.state.stores import Store, all_stores, need_items
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.rows import Rows
 from autoloop.staging.templates.unpacking import item_of
 from autoloop.staging.templates.variants import Const, Number, Record, Template
 from autoloop.tracing import failures
-from autoloop.tracing.context import current
+from autoloop.tracing.context import PerTrace, current
 from autoloop.tracing.origins import DATA, NONE, Origins
 from autoloop.values import integers, operands, subscripts
 from autoloop.values.array import Array
@@ -25,6 +25,9 @@ from autoloop.values.integers import Int
 from autoloop.values.scalar import is_number
 from autoloop.values.traced import Subscriptable, Traced
 from autoloop.values.windows import Padded
+
+known_handles = PerTrace(dict[int, tuple[Any, Any]])
+"""Each value that was read from a store, and its handle, by its id."""
 
 
 class Handle(Subscriptable):
@@ -106,7 +109,7 @@ class Joined(Store):
         else:
             start, length = item_of(self.spans, at)
             array = subscripts.get(self.whole, slice(start, integers.add(start, length)))
-        current().handles[id(array)] = array, Handle(self, at)
+        known_handles()[id(array)] = array, Handle(self, at)
         return array
 
     def stacked(self, places: Array) -> Array:
@@ -125,16 +128,16 @@ def stacked(whole: Array, all_starts: list[Any], all_lengths: list[Any], places:
 
 
 def template(cls: type, store: Store, place: Template) -> Template:
-    return (Record(objects.Shape(cls, (), store.position), ((Const(objects.Pin(store)),), place)),)
+    return (Record(anatomy.Shape(cls, (), store.position), ((Const(objects.Pin(store)),), place)),)
 
 
-def handle_of(value: Any) -> Any:
+def handle_of(value: object) -> Any:
     """The handle of an array or a list that is one of a container's, and any other value as it is."""
-    return current().handles.get(id(value), (None, value))[1]
+    return known_handles().get(id(value), (None, value))[1]
 
 
 def is_packed(array: Array) -> bool:
-    return any(isinstance(store, Joined) and store.whole.buffer is array.buffer.root for store in current().stores)
+    return any(isinstance(store, Joined) and store.whole.buffer is array.buffer.root for store in all_stores())
 
 
 def read(entries: list[Any], at: Int) -> Any:
@@ -150,7 +153,7 @@ def storable(value: Any) -> Any:
     return value
 
 
-def require_no_identity(value: Any) -> None:
+def require_no_identity(value: object) -> None:
     """A store holds its items by value."""
     if isinstance(value, (tuple, Choice)):
         for each in value if isinstance(value, tuple) else value.alternatives:

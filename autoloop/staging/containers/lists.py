@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 
 from autoloop.ir.cropping import OPEN
-from autoloop.staging.state import objects, seals
+from autoloop.staging.state import anatomy, objects, seals
 from autoloop.staging.state.stores import Store
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.describing import Describer, IsOld, compressed
@@ -45,7 +45,7 @@ from autoloop.values.scalar import PYTHON_TYPES, Scalar, is_number, limits_of
 from autoloop.values.traced import Kind, origins_of
 
 
-def _keeps_identity(value: Any) -> bool:
+def _keeps_identity(value: object) -> bool:
     return objects.is_mutable(value) or callable(value) or isinstance(value, Store)
 
 
@@ -202,7 +202,7 @@ def with_item(rows: Rows, at: Int, value: Any, when: Bool = True) -> Rows:
     return Rows(item, tuple(columns), rows.start, rows.length, rows.room, made_by)
 
 
-def pop(entries: list[Any], index: Any = -1) -> Any:
+def pop(entries: list[Any], index: object = -1) -> Any:
     index = integers.as_index(index)
     at_an_end = isinstance(index, int) and index in (0, -1)
     if at_an_end and entries and not isinstance(entries[index], Rows):
@@ -229,7 +229,7 @@ def pop(entries: list[Any], index: Any = -1) -> Any:
     return value
 
 
-def insert(entries: list[Any], index: Any, value: Any) -> None:
+def insert(entries: list[Any], index: object, value: Any) -> None:
     if isinstance(index, int) and index == 0:
         entries.insert(0, value)
     else:
@@ -290,7 +290,7 @@ def repeated(item: Any, times: Int) -> list[Any]:
 def as_arrays(rows: Rows, wanted: Any) -> Rows:
     """Each item as one array, for `np.array` of tuples, lists, or arrays of mixed dtypes."""
 
-    def convert(item: Any, is_old: IsOld) -> tuple[Template, Any]:
+    def convert(item: object, is_old: IsOld) -> tuple[Template, Any]:
         options = item.alternatives if isinstance(item, Choice) else (item,)
         if not all(is_number(each) or isinstance(each, (Array, list, tuple)) for each in options):
             need_constant(rows.made_by, "to decide which items of a list that becomes an array are numbers")
@@ -320,7 +320,7 @@ def as_tuples(entries: list[Any]) -> list[Any]:
         only = entry.item[0] if isinstance(entry, Rows) and len(entry.item) == 1 else None
         if not isinstance(only, Listing) or any(map(run_in, only.entries)):
             return None
-        return entry.with_columns((Record(objects.Shape(tuple, (), len(only.head)), only.head),), entry.columns)
+        return entry.with_columns((Record(anatomy.Shape(tuple, (), len(only.head)), only.head),), entry.columns)
 
     tuples = list(map(converted, entries))
     return entries if any(each is None for each in tuples) else tuples
@@ -341,7 +341,7 @@ def has_plain_order(entries: list[Any]) -> bool:
 def by_position(entries: list[Any]) -> list[list[Any]]:
     """For items that have a plain order, a list of the numbers in each position, each in its own type."""
 
-    def fields(entry: Any) -> Sequence[Any]:
+    def fields(entry: object) -> Sequence[Any]:
         if isinstance(entry, Rows) and isinstance(record := entry.item[0], Record):
             columns = iter(entry.columns)
             return [entry.with_columns(field, islice(columns, len(avals_of(field)))) for field in record.fields]

@@ -6,21 +6,25 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NoReturn
 
+from autoloop.staging.state import hidden_state
 from autoloop.tracing import guesses, places
-from autoloop.tracing.context import current
+from autoloop.tracing.context import PerTrace, current
 from autoloop.tracing.origins import DATA, loops_in
 from autoloop.tracing.signals import NeedsConstant, Restart, need_constant
+from autoloop.values.buffers import container_loops
+
+sites = PerTrace(dict[int, tuple[Any, Hashable]])
+"""Each real container that could have a stand-in, and where it was made, by its id."""
 
 
 def make(real: Callable[[], Any], stand_in: Callable[[], Any]) -> Any:
     """A new set or dict. It is real, unless an earlier attempt showed that those made here take data as keys."""
-    trace = current()
     site = tuple((id(frame.f_code), frame.f_lasti) for frame in places.frames() if places.is_user_code(frame.f_code))
     if is_needed(site):
         return stand_in()
     with _or_stand_in(site):
         made = real()
-    trace.sites[id(made)] = made, site
+    sites()[id(made)] = made, site
     return made
 
 
@@ -33,12 +37,12 @@ def can_hash() -> bool:
     return current().crops and current().decisions.hashes
 
 
-def keying(container: Any, *, is_tally: bool = False) -> contextlib.AbstractContextManager[None]:
+def keying(container: object, *, is_tally: bool = False) -> contextlib.AbstractContextManager[None]:
     """If what is inside needs data to be known, trace again with a stand-in for `container`, if it can have one.
 
     For a dict that `is_tally`, a hash table is better than unrolling a loop too.
     """
-    return _or_stand_in(current().sites.get(id(container), (None, None))[1], is_tally)
+    return _or_stand_in(sites().get(id(container), (None, None))[1], is_tally)
 
 
 def require(container: Any, use: str) -> NoReturn:
@@ -47,21 +51,20 @@ def require(container: Any, use: str) -> NoReturn:
         need_constant(DATA, use, "Make it inside the function, or use an array.")
 
 
-def require_if_needed(container: Any, are_operands_known: bool) -> None:
+def require_if_needed(container: object, are_operands_known: bool) -> None:
     """For a real object whose state the journal cannot see."""
     trace = current()
-    if id(container) in trace.sites and not (
-        are_operands_known and trace.block.start <= trace.stateful[id(container)][1]
+    if id(container) in sites() and not (
+        are_operands_known and trace.block.start <= hidden_state.births()[id(container)][1]
     ):
         require(container, f"with an {type(container).__name__}")
 
 
 def start_over_when(lacks_key: Any, mapping: dict[Any, Any]) -> bool:
     """Have a run that finds a new key for `mapping` start over with a stand-in. False if it cannot."""
-    trace = current()
-    if id(mapping) not in trace.sites or not guesses.can_start_over():
+    if id(mapping) not in sites() or not guesses.can_start_over():
         return False
-    guesses.start_over_when(lacks_key, trace.sites[id(mapping)][1])
+    guesses.start_over_when(lacks_key, sites()[id(mapping)][1])
     return True
 
 
@@ -75,7 +78,7 @@ def _or_stand_in(site: Hashable, is_tally: bool = False) -> Iterator[None]:
             raise
         if signal.origins & DATA:
             trace.decisions.stand_ins.add(site)
-        elif is_tally and can_hash() and loops_in(signal.origins) - trace.container_loops:
+        elif is_tally and can_hash() and loops_in(signal.origins) - container_loops():
             trace.decisions.tables.add(site)
         else:
             trace.decisions.keyed_by_constants[site] = signal.cause

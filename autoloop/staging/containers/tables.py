@@ -9,13 +9,15 @@ from autoloop.staging.containers import lists
 from autoloop.staging.templates.rows import Rows, length_of
 from autoloop.staging.templates.unpacking import item_of
 from autoloop.staging.templates.variants import Number
-from autoloop.tracing.context import current
+from autoloop.tracing.context import PerTrace
 from autoloop.tracing.origins import NONE, Origins
 from autoloop.tracing.signals import need_constant
 from autoloop.values import integers
 from autoloop.values.checks import position
 from autoloop.values.integers import Int
 from autoloop.values.scalar import is_number
+
+packed_tables = PerTrace(list["Table"])
 
 
 class Table:
@@ -34,13 +36,13 @@ class Table:
             return None
         ids = list(map(id, members))
         return next(
-            (table for table in current().tables if list(table.row_of) == ids and table.width == width),
+            (table for table in packed_tables() if list(table.row_of) == ids and table.width == width),
             Table(members, width),
         )
 
     @staticmethod
     def holding(member: list[Any]) -> Table | None:
-        return next((table for table in current().tables if id(member) in table.row_of and table.packed()), None)
+        return next((table for table in packed_tables() if id(member) in table.row_of and table.packed()), None)
 
     def packed(self) -> Rows | None:
         first = self.members[0][0] if self.members[0] else None
@@ -76,8 +78,8 @@ class Table:
 
     def put(self, row: Int, column: Any, value: Any) -> None:
         self.assign([lists.with_item(lists.gathered(self.entries(), NONE), self._position(row, column), value)])
-        if self not in current().tables:
-            current().tables.append(self)
+        if self not in packed_tables():
+            packed_tables().append(self)
 
 
 def _holds_numbers(member: list[Any], width: int) -> bool:

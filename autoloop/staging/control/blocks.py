@@ -8,18 +8,21 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from autoloop import internals
 from autoloop.errors import AutoloopError
+from autoloop.staging.control.budget import call_depth
 from autoloop.staging.control.journal import Changes, Journal
 from autoloop.staging.state import seals
 from autoloop.staging.templates.detaching import detach
 from autoloop.staging.templates.export import Exporter, Run
 from autoloop.tracing import failures, limits, places
-from autoloop.tracing.context import Block, Slot, current
+from autoloop.tracing.context import Slot, TracedBlock, current
 from autoloop.tracing.origins import DATA, Origins, only_inputs
 from autoloop.tracing.places import Place
 from autoloop.tracing.signals import Halt, Refusal, need_constant, refuse, reraise_swallowed
 from autoloop.values import crops
 from autoloop.values import raw as raws
+from autoloop.values.array import disputed
 from autoloop.values.raw import Raw
 
 RECURSION_NEEDS = "That needs a direct, native call, and arguments that are numbers, arrays or flat containers."
@@ -33,7 +36,7 @@ class Outcome:
     """How a block ended. One that is not `live` always fails, and only its error counts."""
 
     journal: Journal
-    block: Block
+    block: TracedBlock
     live: bool
     value: Any
     changes: Changes
@@ -45,7 +48,7 @@ class Outcome:
         """Back at the block's end, for a while."""
         trace = current()
         self.block.undo = {}
-        seal_count = len(trace.seals)
+        mark = trace.mark()
         with trace.inside(self.block):
             self.journal.redo(self.changes)
             for slot, written in self.writes.items():
@@ -55,7 +58,7 @@ class Outcome:
             finally:
                 self.journal.undo(self.changes)
                 _undo_writes(self.block)
-                seals.forget_since(seal_count, self.journal.outlives)
+                trace.unseal(mark, self.journal.outlives)
 
 
 class Opened:
@@ -63,7 +66,7 @@ class Opened:
 
     def __init__(self, journal: Journal, origins: Origins) -> None:
         trace = current()
-        self.journal, self.block, self.disputed = journal, Block(trace.tick(), origins), dict(trace.disputed)
+        self.journal, self.block, self.disputed = journal, TracedBlock(trace.tick(), origins), dict(disputed())
         trace.blocks.append(self.block)
 
     def close(self, live: bool, value: Any) -> Outcome:
@@ -75,18 +78,19 @@ class Opened:
         finally:
             journal.undo(changes)
             writes = _undo_writes(block)
-            disputed, trace.disputed = trace.disputed, self.disputed
+            disputes = disputed()
+            disputed.set(self.disputed)
             trace.blocks.pop()
         trace.block.reads |= block.reads
         if not live:
-            registers = set(trace.registers.values())
+            registers = set(failures.registers().values())
             changes, writes = {}, {slot: written for slot, written in writes.items() if slot in registers}
-        return Outcome(journal, block, live, value, changes, writes, disputed)
+        return Outcome(journal, block, live, value, changes, writes, disputes)
 
 
 def run(journal: Journal, origins: Origins, body: Callable[[], Any]) -> Outcome:
     trace = current()
-    if trace.call_depth > _DEEP_RECURSION and only_inputs(origins):
+    if call_depth() > _DEEP_RECURSION and only_inputs(origins):
         need_constant(origins, "to decide when a recursion ends")
     if len(trace.blocks) > limits.BLOCK_DEPTH:
         refuse(
@@ -103,7 +107,7 @@ def run(journal: Journal, origins: Origins, body: Callable[[], Any]) -> Outcome:
     return opened.close(live, value)
 
 
-def _undo_writes(block: Block) -> dict[Slot, tuple[Raw, Origins]]:
+def _undo_writes(block: TracedBlock) -> dict[Slot, tuple[Raw, Origins]]:
     writes = {slot: (slot.value, slot.origins) for slot in block.undo}
     for slot, before in block.undo.items():
         slot.value, slot.origins = before
@@ -140,9 +144,9 @@ def doubt(error: BaseException) -> bool:
     by_user = last is not None and is_meant and places.is_user_code(last.tb_frame.f_code)
     if last is not None and last.tb_frame.f_code is rethrow.__code__:
         return True
-    is_pythons = (
-        (is_meant or _is_out_of_text(error)) and isinstance(error, (LookupError, ArithmeticError))
-    ) or _is_about_none(error)
+    # Text that a loop builds is traced as empty too, and what may be `None` as `None`, also behind a test.
+    is_lookup = (is_meant or internals.is_past_end_of_text(error)) and isinstance(error, (LookupError, ArithmeticError))
+    is_pythons = is_lookup or internals.is_about_none(error)
     if current().is_general and not (by_user or is_pythons):
         crops.need_padding(DATA, f"It may raise {type(error).__name__}.")
     return by_user
@@ -151,16 +155,6 @@ def doubt(error: BaseException) -> bool:
 def rethrow(error: BaseException | None) -> None:
     if error is not None:
         raise error
-
-
-def _is_out_of_text(error: BaseException) -> bool:
-    """Text that a loop builds is traced as the empty string too."""
-    return error.args == ("string index out of range",)
-
-
-def _is_about_none(error: BaseException) -> bool:
-    """What may be `None` is traced as `None` too, also behind a test that rules that out."""
-    return any(type(each) is str and "'NoneType'" in each for each in error.args)
 
 
 def _fail_with(error: Exception) -> None:
@@ -173,7 +167,7 @@ def _fail_with(error: Exception) -> None:
         return
     exporter = Exporter(pads=True)
     plan = exporter.plan(error)
-    unbound = isinstance(error, NameError) and "free variable" in str(error)
+    unbound = internals.is_unbound_cell(error)
 
     def make(*values: Any) -> BaseException:
         run = Run(values)

@@ -14,7 +14,6 @@ from jax.extend.core import jaxpr_as_fun
 from autoloop.staging.control import blocks
 from autoloop.staging.control.blocks import Outcome
 from autoloop.staging.control.journal import Journal
-from autoloop.staging.state import seals
 from autoloop.staging.state.objects import UNBOUND
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.joining import join_all
@@ -27,6 +26,7 @@ from autoloop.tracing.origins import Origins
 from autoloop.tracing.signals import Halt, need_constant
 from autoloop.values import integers
 from autoloop.values import raw as raws
+from autoloop.values.array import disputed
 from autoloop.values.buffers import is_case, unroll_container_loop
 from autoloop.values.checks import raise_when
 from autoloop.values.integers import Bool
@@ -48,13 +48,13 @@ def switch(selector: Scalar, arms: Sequence[Thunk]) -> Any:
         fix = "Use an array of numbers. For text, append the parts to a list and join them."
         need_constant(selector.origins, f"to choose among more than {limits.ALTERNATIVES} objects", fix)
     trace = current()
-    seal_count, catcher = len(trace.seals), failures.catcher()
+    mark, catcher = trace.mark(), failures.catcher()
     with Journal(arms) as journal:
         branch = _Branch(
             selector, [functools.partial(catcher.region, arm) for arm in arms] if catcher else arms, journal
         )
         branch.trace_arm(0)
-    seals.forget_since(seal_count, journal.outlives)
+    trace.unseal(mark, journal.outlives)
     programs = [jaxpr_as_fun(branch.programs[case]) for case in range(len(arms))]
     if selector.letter == "b":
         leaves = lax.cond(selector.raw, programs[1], programs[0])
@@ -139,7 +139,7 @@ class _Join:
             written = (outcome.writes[slot][1] for outcome in self.outcomes if slot in outcome.writes)
             slot.assign(leaf, self.origins.union(*written))
         for outcome in self.live.values():
-            current().disputed.update(outcome.disputed)
+            disputed().update(outcome.disputed)
         if not self.live:
             return None
         *values, result = self.layout.unpack(Unpacker(leaves[len(self.slots) :], self.origins))
@@ -149,7 +149,7 @@ class _Join:
 
 
 def bound(
-    value: Any, kind: type[Exception] = UnboundLocalError, message: str = "a variable is read before it is set"
+    value: object, kind: type[Exception] = UnboundLocalError, message: str = "a variable is read before it is set"
 ) -> Any:
     """`value`, past a run-time check that it is not unbound."""
     if not (isinstance(value, Choice) and value.may_be_unbound):
@@ -189,7 +189,7 @@ def for_each_at(values: Sequence[Any], at: int, action: Callable[..., Any]) -> A
     return for_each(values[at], lambda each: action(*values[:at], each, *values[at + 1 :]))
 
 
-def or_default(value: Any, default: Any) -> Any:
+def or_default(value: object, default: Any) -> Any:
     """`value`, or `default()` on the paths where it is unbound."""
     if isinstance(value, Choice) and value.may_be_unbound:
         arms = [default if each is UNBOUND else (lambda each=each: each) for each in value.alternatives]

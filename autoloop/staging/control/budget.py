@@ -5,8 +5,12 @@ from __future__ import annotations
 import itertools
 
 from autoloop.tracing import limits
-from autoloop.tracing.context import Reason, current
+from autoloop.tracing.context import PerTrace, Reason, current
 from autoloop.tracing.signals import Refusal
+
+call_depth = PerTrace(int)
+
+calls_made = PerTrace(int)
 
 _SAMPLE = 8
 

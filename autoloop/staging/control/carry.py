@@ -12,8 +12,10 @@ from autoloop.staging.control.journal import Entry, Journal
 from autoloop.staging.state.objects import UNBOUND, Pin, is_value
 from autoloop.staging.templates.merging import Layout
 from autoloop.staging.templates.variants import Variant
-from autoloop.tracing.context import Slot, current
+from autoloop.tracing.context import PerTrace, Slot
 from autoloop.tracing.origins import NONE, Origins
+
+_earlier = PerTrace(dict[Hashable, tuple["Carry", Journal]])
 
 
 @dataclass
@@ -25,17 +27,17 @@ class Carry:
     layout: Layout = field(default_factory=lambda: Layout([]))
 
     def remember(self, key: Hashable, journal: Journal) -> None:
-        current().carries[key] = self, journal
+        _earlier()[key] = self, journal
 
     @staticmethod
     def recalled(key: Hashable, journal: Journal) -> Carry | None:
         """The carry that this loop had when it last met state of the same structure, for the state it has now."""
-        if (found := current().carries.get(key)) is None:
+        if (found := _earlier().get(key)) is None:
             return None
         carry, earlier = found
         twins = dict(zip(map(id, earlier.objects), journal.objects))
 
-        def twin(value: Any) -> Any:
+        def twin(value: object) -> Any:
             if id(value) in twins:
                 return twins[id(value)]
             if is_value(value) or value is UNBOUND or isinstance(value, CodeType) or _is_permanent(value, journal):
@@ -53,11 +55,11 @@ class Carry:
         return Carry(slots, entries, Layout(templates, dict.fromkeys(links), set(sealed)))
 
 
-def _is_permanent(value: Any, journal: Journal) -> bool:
+def _is_permanent(value: object, journal: Journal) -> bool:
     return not value.born if isinstance(value, Slot) else journal.is_old(value)
 
 
-def _translated(value: Any, twin: Callable[[Any], Any]) -> Any:
+def _translated(value: object, twin: Callable[[Any], Any]) -> Any:
     if isinstance(value, Pin):
         return Pin(twin(value.value))
     if isinstance(value, (list, tuple)):

@@ -1,6 +1,6 @@
 """`try` around errors that depend on the data.
 
-An exception on its way to a handler is a value, in `trace.thrown`. Where one may arise the trace forks: the rest of the
+An exception on its way to a handler is a value, in `thrown`. Where one may arise the trace forks: the rest of the
 enclosing block becomes one arm of a branch, whose other arm only sets that value. So the handler sees the state as it
 was. After a loop or a branch that may have set it, the trace forks again.
 """
@@ -15,12 +15,12 @@ from autoloop.errors import AutoloopError
 from autoloop.operators import NO_VALUE
 from autoloop.passes.forks import fork_p
 from autoloop.staging.control import blocks, branches
-from autoloop.staging.control.journal import Journal
-from autoloop.staging.state import seals
+from autoloop.staging.control.journal import Journal, thrown
+from autoloop.staging.state import surroundings
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.text import Text
 from autoloop.tracing import failures, places
-from autoloop.tracing.context import Block, current
+from autoloop.tracing.context import TracedBlock, current
 from autoloop.tracing.failures import Handler
 from autoloop.tracing.origins import DATA
 from autoloop.tracing.signals import Halt, reraise_swallowed
@@ -36,37 +36,37 @@ Thunk = Callable[[], Any]
 
 
 class _Thrown(BaseException):
-    """Every path that gets here has an exception in `trace.thrown`."""
+    """Every path that gets here has an exception in `thrown`."""
 
 
 class _Fork:
     def __init__(self, failed: Raw, error: BaseException | None) -> None:
         """Without `error`, the exception has been set already."""
         trace = current()
-        self.seal_count, self.journal = len(trace.seals), Journal(trace.journals[-1].objects)
-        trace.journals.append(self.journal)
+        self.mark, self.journal = trace.mark(), Journal(surroundings.open_journals()[-1].objects)
+        surroundings.open_journals().append(self.journal)
         self.failing = blocks.run(self.journal, DATA, functools.partial(_set, error))
         self.flag = Scalar(fork_p.bind(failed), Kind.PYTHON, DATA)
         self.passing = blocks.Opened(self.journal, DATA)
-        trace.thrown.cell_contents = None
+        thrown().cell_contents = None
 
     def close(self, live: bool, value: Any) -> tuple[bool, Any]:
         try:
             outcomes = [self.failing, self.passing.close(live, value)]
             finish = branches.joined(self.flag, outcomes, self.journal)
         finally:
-            current().journals.pop()
-        seals.forget_since(self.seal_count, self.journal.outlives)
+            surroundings.open_journals().pop()
+        current().unseal(self.mark, self.journal.outlives)
         return True, finish()
 
     def abandon(self) -> None:
         self.passing.close(False, None)
-        current().journals.pop()
+        surroundings.open_journals().pop()
 
 
 def _set(error: BaseException | None) -> Any:
     if error is not None:
-        current().thrown.cell_contents = error
+        thrown().cell_contents = error
     return NO_VALUE
 
 
@@ -74,7 +74,7 @@ class Catcher:
     """For one `try`. Each block inside it that is being traced has a list of open forks."""
 
     def __init__(self) -> None:
-        self.regions: list[tuple[Block, list[_Fork]]] = []
+        self.regions: list[tuple[TracedBlock, list[_Fork]]] = []
 
     @property
     def can_fork(self) -> bool:
@@ -85,7 +85,7 @@ class Catcher:
         """`body()`, with its forks closed. The value means nothing on the paths that have an exception."""
         forks: list[_Fork] = []
         self.regions.append((current().block, forks))
-        current().thrown.cell_contents = None
+        thrown().cell_contents = None
         try:
             live, value = blocks.guarded(functools.partial(_until_thrown, body, takes_any))
             while forks:
@@ -123,7 +123,7 @@ class Catcher:
 
 
 def _has_thrown() -> Bool:
-    error = current().thrown.cell_contents
+    error = thrown().cell_contents
     if not isinstance(error, Choice):
         return error is not None
     return integers.every(
@@ -149,13 +149,13 @@ def _until_thrown(body: Thunk, takes_any: bool) -> Any:
 def try_stmt(body: Thunk, clauses: Callable[[Thunk], Any], kinds: Thunk) -> None:
     """`clauses` is the statement with a call of its argument for a body. Its handlers catch `kinds()`."""
     trace, catcher = current(), Catcher()
-    trace.handlers.append(Handler(kinds, trace.tick(), catcher))
+    failures.handlers().append(Handler(kinds, trace.tick(), catcher))
     try:
         with Journal([body]):
             catcher.region(body, takes_any=True)
     finally:
-        trace.handlers.pop()
-    error, trace.thrown.cell_contents = trace.thrown.cell_contents, None
+        failures.handlers().pop()
+    error, thrown().cell_contents = thrown().cell_contents, None
 
     def handle(each: BaseException | None) -> None:
         clauses(functools.partial(blocks.rethrow, each))

@@ -2,52 +2,49 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from autoloop.staging.state import surroundings
 from autoloop.tracing import failures
-from autoloop.tracing.context import current
+from autoloop.tracing.context import PerTrace, current
 from autoloop.tracing.signals import Restart, refuse
 from autoloop.transforms import host_call, raise_if
 from autoloop.values import raw as raws
 from autoloop.values.raw import Raw
 
+cleanups = PerTrace(list[int])
+"""The enclosing `finally` blocks."""
 
-@dataclass
+
 class Call:
     """One direct call. If it starts over with longer lists, the effects that it has had are skipped.
 
     `seen` counts the effects of this run, and is `None` once the run is known to have failed.
     """
 
-    token: np.ndarray
-    done: int = 0
-    seen: int | None = 0
-    error: BaseException | None = None
+    def __init__(self) -> None:
+        self.token, self.done = np.asarray(next(_tokens) % 2**31, np.int32), 0
+        self.seen: int | None = 0
+        self.error: BaseException | None = None
+        _calls[int(self.token)] = self
+
+    def from_the_start(self) -> Call:
+        self.seen = 0
+        return self
 
 
-_calls: dict[int, Call] = {}
+_calls = weakref.WeakValueDictionary[int, Call]()
 _tokens = itertools.count(1)
-
-
-@contextlib.contextmanager
-def open_call() -> Iterator[Call]:
-    token = next(_tokens) % 2**31
-    call = _calls[token] = Call(np.asarray(token, np.int32))
-    try:
-        yield call
-    finally:
-        del _calls[token]
 
 
 def perform(effect: Callable[..., None], values: Sequence[Raw]) -> None:
     trace = current()
-    if trace.cleanups and trace.failures:
+    if cleanups() and trace.failures:
         refuse(
             "This prints in a `finally` or on leaving a `with`, and compiled code stops at a run-time error.",
             "Print after the block instead.",
@@ -76,7 +73,7 @@ def _token() -> Raw:
     if trace.callback_depth and not trace.decisions.callbacks_reach_host:
         trace.decisions.callbacks_reach_host, trace.decisions.hopeful = True, False
         raise Restart
-    return trace.outside.call_token() if trace.direct else np.int32(0)
+    return surroundings.outside().call_token() if trace.direct else np.int32(0)
 
 
 def announce_failure() -> None:
@@ -92,7 +89,7 @@ def announce_failure() -> None:
     if trace.direct and not trace.callback_depth:
         host_call(stop, _token(), when=failures.code().value != 0)
     elif trace.failures:
-        report_failure({key: slot.value for key, slot in trace.registers.items()}, [], to_call=trace.direct)
+        report_failure({key: slot.value for key, slot in failures.registers().items()}, [], to_call=trace.direct)
 
 
 def report_failure(registers: dict[Any, Raw], results: list[Raw], *, to_call: bool) -> list[Raw]:

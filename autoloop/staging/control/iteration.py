@@ -13,13 +13,13 @@ from autoloop.staging.control.budget import Budget
 from autoloop.staging.control.loops import run_loop
 from autoloop.staging.control.steps import Fit, Lazy, Steps, source_of
 from autoloop.staging.control.truth import truth
-from autoloop.staging.state import seals
-from autoloop.staging.state.stores import need_items
+from autoloop.staging.state.stores import all_stores, need_items
 from autoloop.tracing import failures, places
-from autoloop.tracing.context import Reason, current
+from autoloop.tracing.context import PerTrace, Reason, current
 from autoloop.tracing.origins import DATA, Loop, Origins, inputs_in
 from autoloop.tracing.signals import NeedsConstant
 from autoloop.values import integers
+from autoloop.values.buffers import container_loops
 from autoloop.values.integers import Bool
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import origins_of
@@ -30,6 +30,8 @@ Stop = Callable[[], Any] | None
 # A short Python container is cheaper unrolled, unless the loops around it are unrolled too.
 _SHORTEST = {Fit.ARRAY: 2, Fit.BLOCKS: 3, Fit.ITEMS: 9}
 _MOST_COPIES = 64
+_copies = PerTrace(lambda: 1)
+"""How often the enclosing loops that are unrolled repeat the current line."""
 
 _SHORT = Reason("It runs over a few Python objects.", "Put them in an array.", None)
 _MIXED = Reason("The items that it runs over differ in type or shape.", "Put them in an array.", None)
@@ -39,7 +41,7 @@ _ITERATOR = Reason(
 )
 
 
-def for_each(iterable: Any, body: Body, stop: Stop = None) -> None:
+def for_each(iterable: object, body: Body, stop: Stop = None) -> None:
     if isinstance(iterable, Lazy) and iterable.native is None and iterable.push is not None:
         iterable.spend()
         iterable.push(body, stop)
@@ -48,12 +50,12 @@ def for_each(iterable: Any, body: Body, stop: Stop = None) -> None:
     if not isinstance(source, Steps):
         _unroll_iterator(source, body, stop)
         return
-    loop, trace, length = _here(), current(), source.length()
+    loop, _trace, length = _here(), current(), source.length()
     reason = _MIXED if source.fit is Fit.MIXED else None
     if isinstance(length, int) and not reason and length < _SHORTEST[source.fit]:
-        reason = _SHORT if length < 2 or trace.unrolling * length <= _MOST_COPIES else None
+        reason = _SHORT if length < 2 or _copies() * length <= _MOST_COPIES else None
     if source.fit is not Fit.ARRAY and not origins_of(length) & DATA:
-        trace.container_loops.add(loop)
+        container_loops().add(loop)
 
     def step(count: Scalar) -> Bool:
         body(source.at(count))
@@ -128,7 +130,7 @@ def _compile(loop: Loop, stage: Callable[[], None]) -> Reason | None:
     """Stage the loop, or else say why it must be unrolled."""
     trace = current()
     if loop not in trace.decisions.unrolled:
-        marks = len(trace.failures), len(trace.notes), len(trace.seals), failures.code().value, trace.unrolled_steps
+        mark, code = trace.mark(), failures.code().value
         try:
             stage()
             return None
@@ -142,9 +144,8 @@ def _compile(loop: Loop, stage: Callable[[], None]) -> Reason | None:
                 raise
             trace.signal = None
             trace.decisions.unrolled[loop] = Reason(signal.cause, signal.fix, signal.place)
-        del trace.failures[marks[0] :], trace.notes[marks[1] :]
-        seals.forget_since(marks[2])
-        failures.code().value, trace.unrolled_steps = marks[3:]
+        trace.rewind(mark)
+        failures.code().value = code
     return trace.decisions.unrolled[loop]
 
 
@@ -155,13 +156,12 @@ def _cannot_unroll(origins: Origins, reason: Reason) -> NeedsConstant:
 def _unroll(steps: Steps, body: Body, stop: Stop, reason: Reason) -> None:
     trace, length = current(), steps.length()
     is_long = not isinstance(length, int) or length >= _SHORTEST[Fit.ITEMS]
-    if reason.place and is_long and any(isinstance(store, Letters) for store in trace.stores):
+    if reason.place and is_long and any(isinstance(store, Letters) for store in all_stores()):
         need_items("in a loop that must be unrolled")  # With the text as a constant, most of that folds away.
     trace.note("unrolled", reason.cause)
-    outer, budget = trace.unrolling, Budget(reason)
+    budget = Budget(reason)
     go: Bool = True
-    trace.unrolling *= max(length, 1) if isinstance(length, int) else 1
-    try:
+    with _copies.replaced(_copies() * (max(length, 1) if isinstance(length, int) else 1)):
         for count in itertools.count():
             if go is False:
                 return
@@ -176,8 +176,6 @@ def _unroll(steps: Steps, body: Body, stop: Stop, reason: Reason) -> None:
             budget.step(length if stop is None else None)
             branches.cond(go, functools.partial(_take_step, steps, body, count), lambda: None)
             go = _going(stop)
-    finally:
-        trace.unrolling = outer
 
 
 def _take_step(steps: Steps, body: Body, count: int) -> None:

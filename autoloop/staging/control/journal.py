@@ -8,18 +8,21 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from autoloop.staging.containers import stand_ins
-from autoloop.staging.containers.tables import Table
-from autoloop.staging.state import objects
+from autoloop.staging.containers.tables import Table, packed_tables
+from autoloop.staging.state import anatomy, holdings, objects, surroundings
 from autoloop.staging.state.objects import ATOMS, UNBOUND, Namespace, Pin
 from autoloop.staging.templates.rows import Rows
 from autoloop.tracing import places
-from autoloop.tracing.context import Slot, current
+from autoloop.tracing.context import PerTrace, Slot, current
 from autoloop.tracing.origins import Origins
 from autoloop.tracing.signals import need_constant
 from autoloop.values.array import Array
 from autoloop.values.buffers import Compacted, Derived, Storage
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Traced
+
+thrown = PerTrace(lambda: types.CellType(None))
+"""The exception that is on its way to a handler."""
 
 Changes = dict[int, dict[Any, Any]]
 """The contents of each object that changed, by its id."""
@@ -43,7 +46,7 @@ class Entry(NamedTuple):
             return list(owner)
         if isinstance(owner, Namespace):
             return owner.lookup(self.key)
-        return objects.contents(owner).get(self.key, UNBOUND)
+        return holdings.contents(owner).get(self.key, UNBOUND)
 
     def name(self, names: dict[int, str]) -> str:
         """As the user would write it, given `Journal.names`."""
@@ -61,7 +64,7 @@ class Entry(NamedTuple):
             return
         if isinstance(owner, collections.deque) and owner.maxlen is not None and len(value) > owner.maxlen:
             need_constant(origins, "to decide the length of a very short deque", "Use a list.")
-        objects.update(owner, {self.key: value})
+        holdings.update(owner, {self.key: value})
 
 
 class Journal:
@@ -74,20 +77,20 @@ class Journal:
         self.signature: list[object] = []
         self._known: dict[int, int] = {}
         self._snapshots: dict[int, tuple[Any, dict[Any, Any]]] = {}
-        self.add([*roots, *trace.outside.shared, *[trace.thrown] * bool(trace.decisions.catches)])
+        self.add([*roots, *surroundings.outside().shared, *[thrown()] * bool(trace.decisions.catches)])
 
     def __enter__(self) -> Journal:
         # Globals are brought in as they are first read, and open journals must then learn of them.
-        current().journals.append(self)
+        surroundings.open_journals().append(self)
         return self
 
     def __exit__(self, *error: object) -> None:
-        current().journals.pop()
+        surroundings.open_journals().pop()
 
-    def is_old(self, value: Any) -> bool:
+    def is_old(self, value: object) -> bool:
         return id(value) in self._known
 
-    def outlives(self, target: Any) -> bool:
+    def outlives(self, target: object) -> bool:
         return target.born < self.start if isinstance(target, Slot) else self.is_old(target)
 
     def add(self, roots: Sequence[Any]) -> None:
@@ -104,7 +107,7 @@ class Journal:
                 self.signature.append(_outline(value))
                 pending += self._children(value)
 
-    def _children(self, value: Any) -> Iterable[Any]:
+    def _children(self, value: object) -> Iterable[Any]:
         if isinstance(value, Traced):
             return value.parts()
         if isinstance(value, Storage):
@@ -112,9 +115,9 @@ class Journal:
         if isinstance(value, (Derived, Compacted)):
             return [value.root]
         if not objects.is_mutable(value):
-            parts = objects.split(value)
+            parts = anatomy.split(value)
             return parts[1] if parts else getattr(type(value), "reaches", _nothing)(value)
-        held = objects.contents(value)
+        held = holdings.contents(value)
         self._snapshots[id(value)] = value, held
         children = held[None] if isinstance(value, objects.SEQUENCES) else held.values()
         self.signature.append(len(children))
@@ -126,27 +129,27 @@ class Journal:
         return children
 
     def changes(self) -> Changes:
-        now = ((key, target, before, objects.contents(target)) for key, (target, before) in self._snapshots.items())
-        return {key: after for key, target, before, after in now if objects.changed_keys(target, before, after)}
+        now = ((key, target, before, holdings.contents(target)) for key, (target, before) in self._snapshots.items())
+        return {key: after for key, target, before, after in now if holdings.changed_keys(target, before, after)}
 
     def targets(self, changes: Changes) -> list[Any]:
         return [self._snapshots[key][0] for key in changes]
 
     def redo(self, changes: Changes) -> None:
         for key, held in changes.items():
-            objects.refill(self._snapshots[key][0], held)
+            holdings.refill(self._snapshots[key][0], held)
 
     def undo(self, changes: Changes) -> None:
         for key in changes:
-            objects.refill(*self._snapshots[key])
+            holdings.refill(*self._snapshots[key])
 
     def entries(self, changes: Iterable[Changes], earlier: Iterable[Entry] = ()) -> list[Entry]:
         found = list(earlier)
         for changed in changes:
             for key, after in changed.items():
                 target, before = self._snapshots[key]
-                found += [Entry(Pin(target), each) for each in objects.changed_keys(target, before, after)]
-        for table in current().tables:
+                found += [Entry(Pin(target), each) for each in holdings.changed_keys(target, before, after)]
+        for table in packed_tables():
             if all(map(self.is_old, table.members)):
                 found = [Entry(Pin(table)) if id(entry.owner.value) in table.row_of else entry for entry in found]
         return list(dict.fromkeys(found))
@@ -165,11 +168,11 @@ class Journal:
         return names
 
 
-def _member_names(name: str, owner: Any) -> dict[int, str]:
+def _member_names(name: str, owner: object) -> dict[int, str]:
     pattern = "{}[{!r}]" if isinstance(owner, dict) else "{}.{}"
     return {
         id(member.buffer.root if isinstance(member, Array) else member): pattern.format(name, key)
-        for key, member in objects.contents(owner).items()
+        for key, member in holdings.contents(owner).items()
         if isinstance(member, Array) or objects.is_mutable(member)
     }
 
@@ -178,7 +181,7 @@ def _nothing(value: Any) -> tuple[Any, ...]:
     return ()
 
 
-def _outline(value: Any) -> object:
+def _outline(value: object) -> object:
     if isinstance(value, Scalar):
         return str(value.dtype), value.kind, len(value.parts())
     if isinstance(value, Array):

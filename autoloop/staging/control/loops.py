@@ -17,13 +17,13 @@ from autoloop.staging.control.blocks import Outcome
 from autoloop.staging.control.carry import Carry
 from autoloop.staging.control.emitting import TracedLoop
 from autoloop.staging.control.journal import Entry, Journal
-from autoloop.staging.control.swaps import Pairs, TwoSteps, swapped_in
-from autoloop.staging.state import seals
+from autoloop.staging.control.traded_arrays import Pairs, TwoSteps, swapped_in
+from autoloop.staging.state.stores import all_stores
 from autoloop.staging.templates.capacity import room_for
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.describing import describe_number, outline
 from autoloop.staging.templates.joining import join
-from autoloop.staging.templates.merging import Layout, describe
+from autoloop.staging.templates.merging import Layout, describe, stacked_items
 from autoloop.staging.templates.numbers import type_key
 from autoloop.staging.templates.packing import Packer
 from autoloop.staging.templates.unpacking import Unpacker
@@ -34,7 +34,7 @@ from autoloop.tracing.origins import NONE, Loop, Origins
 from autoloop.tracing.signals import Halt, NeedsConstant
 from autoloop.transforms.primitive import call_traced
 from autoloop.values import buffers, integers
-from autoloop.values.array import dispute
+from autoloop.values.array import dispute, disputed
 from autoloop.values.forms import Symbol
 from autoloop.values.integers import Bool, Int
 from autoloop.values.mixed import Mixed
@@ -94,29 +94,28 @@ class _StagedLoop:
     def settle(self, *, may_pair: bool) -> Pairs:
         """Trace the step until a pass leaves the carry as it found it, or the first shows names that trade arrays."""
         trace = current()
-        seal_count, self.failure_count, note_count = len(trace.seals), len(trace.failures), len(trace.notes)
         for turn in range(_MOST_PASSES):
-            del trace.failures[self.failure_count :], trace.notes[note_count:]
-            code, trace.stacked[self.loop] = failures.code().value, 0
+            self.mark = trace.mark()
+            code, stacked_items()[self.loop] = failures.code().value, 0
             self._enter()
             self.settled = False
             avals = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in (integers.raw(0), *self.initial)]
             # JAX caches traces by function, and bound methods compare equal, so each pass needs a function of its own.
             self.body = jax.make_jaxpr(lambda *leaves: self._trace_step(*leaves))(*avals)
-            seals.forget_since(seal_count, self.journal.outlives)
+            trace.unseal(self.mark, self.journal.outlives)
             self._check_stacking()
             if self.settled:
                 self.carry.remember(self.key, self.journal)
                 return []
+            trace.rewind(self.mark, keeps_seals=True)
             failures.code().value = code
             if may_pair and not turn and (pairs := swapped_in(self.outcome, self.carry.entries)):
-                del trace.failures[self.failure_count :], trace.notes[note_count:]
                 return pairs
         self._give_up()
 
     def _check_stacking(self) -> None:
         """Stacking copies every array at every call, which only much work on each makes up for."""
-        items = current().stacked[self.loop]
+        items = stacked_items()[self.loop]
         is_short = isinstance(self.trips, int) and self.trips <= _MOST_LAYERS and not self.stops
         if items <= _MANY_ITEMS or not is_short:
             return
@@ -222,7 +221,7 @@ class _StagedLoop:
                 self.unsettled = entry.name(self.journal.names()) or self.unsettled
                 shapes = sum(isinstance(variant, Tensor) for variant in template)
                 # With packed text there is a better way to try: the same text as a constant.
-                shapes += sum(isinstance(variant, Words) for variant in template) * bool(current().stores)
+                shapes += sum(isinstance(variant, Words) for variant in template) * bool(all_stores())
                 if shapes > _MOST_SHAPES or (
                     len(before[entry]) > _MANY_VARIANTS and len(template) > 2 * len(before[entry])
                 ):
@@ -236,12 +235,12 @@ class _StagedLoop:
                     found, f"`{name}`" if (name := self.journal.names().get(id(slot))) else "An array"
                 )
         for slot, place in outcome.disputed.items():
-            if slot.born < self.journal.start and slot in outcome.block.reads and slot not in current().disputed:
+            if slot.born < self.journal.start and slot in outcome.block.reads and slot not in disputed():
                 raise dispute(place)
 
     def emit(self, unroll: int) -> None:
         trace = current()
-        raised = trace.failures[self.failure_count :]
+        raised = trace.failures[self.mark.failures :]
         traced = TracedLoop(self.body, self.initial, self.strides, self.trips, self.go, self.stops, raised)
         scope = f"loop{trace.tick()}"
         with jax.named_scope(scope):
@@ -268,7 +267,7 @@ class _StagedLoop:
                 start = self.entering.forms.get(id(self.initial[position]))
                 if start and isinstance(self.trips, int) and not isinstance(start[1], Scalar):
                     leaves[position] = int(start[1]) + self.trips * stride
-        current().disputed.update({s: p for s, p in self.outcome.disputed.items() if s.born < self.journal.start})
+        disputed().update({s: p for s, p in self.outcome.disputed.items() if s.born < self.journal.start})
         _, values = self._install(leaves, self.control)
         if self._surely_runs():
             self._drop_initial_variants(values)

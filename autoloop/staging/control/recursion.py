@@ -18,7 +18,7 @@ from jax.extend.core import ClosedJaxpr
 from autoloop.passes.recursion import call_p, run_recursive
 from autoloop.staging.control import blocks
 from autoloop.staging.control.journal import Entry, Journal
-from autoloop.staging.state import seals
+from autoloop.staging.state import seals, surroundings
 from autoloop.staging.templates.capacity import room_for
 from autoloop.staging.templates.joining import Room, join
 from autoloop.staging.templates.merging import Layout, describe
@@ -99,27 +99,28 @@ class Recursion:
     """`body` takes the list of arguments."""
 
     def __init__(self, body: Callable[[list[Any]], Any], arguments: list[Any], roots: Sequence[Any]) -> None:
-        trace = current()
         self.body, self.first, self.roots = body, arguments, [*roots, *arguments]
-        self.handler_count, self.catcher = len(trace.handlers), failures.catcher()
+        self.handler_count, self.catcher = len(failures.handlers()), failures.catcher()
         self.slots: dict[Slot, None] = {failures.code(): None}
         self.entries: list[Entry] = []
         self.as_parts: set[int] = set()
-        self.limit = trace.outside.read(
+        self.limit = surroundings.outside().read(
             ("setting", "recursion"), "the recursion limit", _recursion_limit, is_input=True
         )
 
     def run(self) -> Any:
         trace, loop = current(), Loop(places.stack(), places.here())
-        trace.has_cropped = trace.has_recursed = True
+        trace.uses.cropping = trace.uses.recursion = True
         with Journal(self.roots) as self.journal:
             room = functools.partial(room_for, loop, None, DATA)
             self.state, self.arguments, self.result = (_Crossing(self.journal, room) for _ in range(3))
-            trace.outside.shared.append(roots := tuple(self.roots))  # Any call may change what any other was given.
+            surroundings.outside().shared.append(
+                roots := tuple(self.roots)
+            )  # Any call may change what any other was given.
             try:
                 body, operands, state_count = self._settle()
             finally:
-                trace.outside.shared[:] = [each for each in trace.outside.shared if each is not roots]
+                surroundings.outside().shared[:] = [each for each in surroundings.outside().shared if each is not roots]
         with jax.named_scope(scope := f"loop{trace.tick()}"):
             leaves = run_recursive(body, self.journal.start, operands, state_count)
         trace.note("compiled recursion", scope=scope)
@@ -127,7 +128,7 @@ class Recursion:
 
     def _settle(self) -> tuple[ClosedJaxpr, list[Raw], int]:
         trace = current()
-        seal_count, failure_count, note_count = len(trace.seals), len(trace.failures), len(trace.notes)
+        mark = trace.mark()
         for _ in range(_MOST_PASSES):
             state = self._state_leaves(seal=False, widen=False)
             arguments = self.arguments.leaves(self._passed(self.first), seal=False, widen=False)
@@ -135,10 +136,10 @@ class Recursion:
             self.state.has_grown = self.arguments.has_grown = self.result.has_grown = False
             avals = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in operands]
             body = jax.make_jaxpr(lambda *leaves: self._trace_body(iter(leaves)))(*avals)
-            seals.forget_since(seal_count, self.journal.outlives)
+            trace.unseal(mark, self.journal.outlives)
             if sizes == self._sizes() and not any(each.has_grown for each in (self.state, self.arguments, self.result)):
                 return body, operands, len(state)
-            del trace.failures[failure_count:], trace.notes[note_count:]
+            trace.rewind(mark, keeps_seals=True)
         refuse(
             "The arguments or the result of this recursive function change their shape or kind at every level.",
             "Pass numbers and arrays, and keep a tree in arrays of positions.",
@@ -154,7 +155,7 @@ class Recursion:
                 self.arguments.layout = Layout([])
         return [_Part(each) if k in self.as_parts and self._is_part(each) else each for k, each in enumerate(arguments)]
 
-    def _is_part(self, value: Any) -> bool:
+    def _is_part(self, value: object) -> bool:
         return isinstance(value, Array) and isinstance(value.buffer, Storage) and self.journal.outlives(value.buffer)
 
     def _state_leaves(self, *, seal: bool, widen: bool = True) -> list[Raw]:
@@ -200,8 +201,7 @@ class Recursion:
 
     def call(self, arguments: list[Any]) -> Any:
         """From inside the body."""
-        trace = current()
-        within = trace.handlers[self.handler_count :]
+        within = failures.handlers()[self.handler_count :]
         if any(each.kinds() or (self.catcher and not each.catcher) for each in within):
             refuse(
                 "A recursive call is inside a `try` or a `with` that may catch what it raises.",

@@ -16,7 +16,7 @@ from autoloop.staging.containers.encoded import Encoded
 from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.containers.ragged import Row
 from autoloop.staging.control import branches
-from autoloop.staging.state import hidden_state, objects
+from autoloop.staging.state import anatomy, hidden_state, objects
 from autoloop.staging.templates import key_order
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.rows import has_rows, length_of
@@ -148,7 +148,7 @@ def make_range(*args: Any) -> Any:
     return Range.from_parts((start, stop, step))
 
 
-def source_of(iterable: Any) -> Source:
+def source_of(iterable: object) -> Source:
     value = adopt(iterable) if isinstance(iterable, (np.ndarray, jax.Array)) else iterable
     value = branches.bound(value)
     if isinstance(value, (range, Range)):
@@ -232,7 +232,7 @@ def _other_source(value: Any) -> Source:
         entries = list(value)
         if isinstance(value, (set, frozenset)):
             note_hashing(entries)
-        watched = objects.split(value) is not None
+        watched = anatomy.split(value) is not None
 
         def length() -> int:
             if watched and len(value) != len(entries):
@@ -252,10 +252,10 @@ def _other_source(value: Any) -> Source:
 
 def note_hashing(values: Sequence[Any]) -> None:
     if not all(map(_hashes_alike, values)):
-        current().process_bound = "it depends on a hash or on the order of a set, which differ between processes"
+        current().uses.of_this_process = "it depends on a hash or on the order of a set, which differ between processes"
 
 
-def _hashes_alike(value: Any) -> bool:
+def _hashes_alike(value: object) -> bool:
     return all(map(_hashes_alike, value)) if type(value) is tuple else type(value) in (bool, int)
 
 
@@ -308,12 +308,12 @@ def _fit(entries: list[Any]) -> Fit:
     return Fit.BLOCKS if not isinstance(entries[0], Array) and "array" in repr(structures.pop()) else Fit.ITEMS
 
 
-def _structure(value: Any, depth: int) -> Hashable:
+def _structure(value: object, depth: int) -> Hashable:
     if is_number(value):
         return str(dtype_of(value)), kind_of(value)
     if isinstance(value, Array):
         return "array", value.bounds, str(value.dtype)
-    parts = objects.split(value) if depth < 16 and not (callable(value) and not objects.is_mutable(value)) else None
+    parts = anatomy.split(value) if depth < 16 and not (callable(value) and not objects.is_mutable(value)) else None
     if parts is None:
         return objects.Pin(value)
     return hash(parts[0]), tuple(_structure(each, depth + 1) for each in parts[1])

@@ -25,7 +25,7 @@ from autoloop.values.traced import Kind, Traced
 from autoloop.values.wide import Wide
 
 
-def truth(value: Any) -> Bool:
+def truth(value: object) -> Bool:
     if type(value) is bool:
         return value
     if isinstance(value, Scalar):
@@ -52,7 +52,7 @@ def truth(value: Any) -> Bool:
     return isinstance(value, Member) or bool(value)
 
 
-def _own_test(value: Any) -> Any:
+def _own_test(value: object) -> Any:
     cls = value.python_type if isinstance(value, Member) else type(value)
     return objects.keeps_state_in_attributes(cls) and (getattr(cls, "__bool__", None) or getattr(cls, "__len__", None))
 

@@ -10,11 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from autoloop.staging.state import objects
-from autoloop.tracing.context import current
+from autoloop.staging.state import anatomy, objects
+from autoloop.tracing.context import PerTrace, current
 from autoloop.tracing.origins import DATA, Origins
 from autoloop.tracing.signals import NeedsConstant, refuse
 from autoloop.values.traced import Subscriptable, Traced
+
+births = PerTrace(dict[int, tuple[Any, int]])
+"""Each such object that the trace made, and when, by its id."""
 
 _FIX = "Draw or read the values beforehand, and pass them in as an array."
 _STATELESS = (
@@ -31,7 +34,7 @@ _STATELESS = (
 )
 
 
-def has_hidden_state(value: Any) -> bool:
+def has_hidden_state(value: object) -> bool:
     if (
         value is NotImplemented
         or type(value) is object
@@ -44,18 +47,18 @@ def has_hidden_state(value: Any) -> bool:
     package = objects.package_of_class(type(value))
     if package in objects.JAX_PACKAGES or package in ("typing", "operator", "_operator", "types"):
         return False
-    return not (objects.is_mutable(value) or callable(value) or objects.split(value))
+    return not (objects.is_mutable(value) or callable(value) or anatomy.split(value))
 
 
-def note_birth(value: Any) -> None:
+def note_birth(value: object) -> None:
     trace = current()
-    trace.stateful.setdefault(id(value), (value, trace.tick()))
+    births().setdefault(id(value), (value, trace.tick()))
 
 
-def touch(value: Any) -> None:
+def touch(value: object) -> None:
     """The state is about to change. That is right only if it happens while tracing exactly as it would in Python."""
     trace, name = current(), type(value).__name__
-    born = trace.stateful.get(id(value), (None, 0))[1]
+    born = births().get(id(value), (None, 0))[1]
     if trace.block.start > born:
         cause = f"A {name} is used in a compiled loop or branch, which cannot carry its state."
         raise NeedsConstant(trace.control_since(born), cause, _FIX)

@@ -1,33 +1,27 @@
-"""Python objects seen as structure: what they hold, and how to build or refill one."""
+"""What sort of thing a Python object is: a value, a mutable object, a library's, or a stand-in of ours."""
 
 from __future__ import annotations
 
 import abc
 import collections
-import contextlib
 import dataclasses
 import enum
 import fractions
-import functools
-import gc
-import operator
 import pathlib
 import re
 import sys
 import types
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import date, time, timedelta
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
-from jax.tree_util import PyTreeDef
 
 from autoloop.source import JAX_PACKAGES, is_user_code
 from autoloop.staging.state import pytrees
-from autoloop.values.traced import Traced
 
 
 class _Unbound:
@@ -42,8 +36,8 @@ ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(Ellip
 SEQUENCES = (list, collections.deque, set)
 DICTS = (dict, collections.defaultdict, collections.OrderedDict, collections.Counter)
 _VALUES = (np.generic, np.dtype, enum.Enum, fractions.Fraction, Decimal, re.Pattern, pathlib.PurePath)
-_VIEWS = {type(getattr(cls(), name)()): name for cls in DICTS for name in ("keys", "values", "items")}
-DICT_VIEWS = tuple(_VIEWS)
+VIEWS = {type(getattr(cls(), name)()): name for cls in DICTS for name in ("keys", "values", "items")}
+DICT_VIEWS = tuple(VIEWS)
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _PLAIN_BASES = (object, abc.ABC, typing.Generic, typing.Protocol, types.SimpleNamespace)
 
@@ -106,7 +100,7 @@ class Pin:
         return isinstance(other, Pin) and self.key == other.key
 
 
-def is_value(value: Any) -> bool:
+def is_value(value: object) -> bool:
     """Immutable, hashable, and with nothing traced inside."""
     if isinstance(value, frozenset):
         return all(map(is_plain_key, value))
@@ -115,7 +109,7 @@ def is_value(value: Any) -> bool:
     )
 
 
-def is_plain_key(key: Any) -> bool:
+def is_plain_key(key: object) -> bool:
     """Whether a key of a dict or a member of a set holds no object that has a state."""
     return all(map(is_plain_key, key)) if type(key) is tuple else is_value(key)
 
@@ -156,13 +150,7 @@ def is_librarys_pytree(cls: type) -> bool:
     return pytrees.is_changed_by_its_library(cls) or (is_librarys and not keeps_state_in_attributes(cls))
 
 
-@pytrees.cached
-def _slots(cls: type) -> dict[str, Any]:
-    members = (item for base in cls.__mro__ if "__slots__" in vars(base) for item in vars(base).items())
-    return {name: member for name, member in members if isinstance(member, types.MemberDescriptorType)}
-
-
-def is_mutable(value: Any) -> bool:
+def is_mutable(value: object) -> bool:
     cls = type(value)
     return (
         cls in SEQUENCES
@@ -171,203 +159,3 @@ def is_mutable(value: Any) -> bool:
         or isinstance(value, Namespace)
         or keeps_state_in_attributes(cls)
     )
-
-
-def contents(target: Any) -> dict[Any, Any]:
-    """What a mutable object holds now. A sequence holds one tuple."""
-    if isinstance(target, SEQUENCES):
-        return {None: tuple(target)}
-    if isinstance(target, dict):
-        return dict(target.items())
-    if isinstance(target, types.CellType):
-        try:
-            return {None: target.cell_contents}
-        except ValueError:
-            return {}
-    held = dict(vars(target)) if type(target).__dictoffset__ else {}
-    for name, member in _slots(type(target)).items():
-        with contextlib.suppress(AttributeError):
-            held[name] = member.__get__(target)
-    if isinstance(target, BaseException):
-        held.update(args=target.args, __cause__=held.pop("__cause__", target.__cause__))
-    return held
-
-
-def refill(target: Any, held: dict[Any, Any]) -> None:
-    """Make `contents(target)` equal `held`, without running any of the user's code."""
-    held = {key: value for key, value in held.items() if value is not UNBOUND}
-    if isinstance(target, SEQUENCES):
-        target.clear()
-        (target.update if isinstance(target, set) else target.extend)(held[None])
-    elif isinstance(target, dict):
-        target.clear()
-        for key, value in held.items():
-            target[key] = value
-    elif isinstance(target, types.CellType):
-        target.cell_contents = held.get(None)
-        if not held:
-            del target.cell_contents
-    else:
-        _refill_instance(target, held)
-
-
-def update(target: Any, changes: dict[Any, Any]) -> None:
-    """Change only these keys of `contents(target)`."""
-    if not isinstance(target, dict):
-        refill(target, {**contents(target), **changes})
-        return
-    for key, value in changes.items():
-        if value is UNBOUND:
-            target.pop(key, None)
-        else:
-            target[key] = value
-
-
-def _refill_instance(target: Any, held: dict[str, Any]) -> None:
-    if isinstance(target, BaseException):
-        target.args, cause = held.pop("args"), held.pop("__cause__")
-        # A cause that the path decides has no place but among the attributes.
-        held.update({"__cause__": cause} if isinstance(cause, Traced) else {})
-        target.__cause__ = None if isinstance(cause, Traced) else cause
-    for name, member in _slots(type(target)).items():
-        member.__set__(target, held.get(name))
-        if held.pop(name, UNBOUND) is UNBOUND:
-            member.__delete__(target)
-    if type(target).__dictoffset__:
-        vars(target).clear()
-        vars(target).update(held)
-
-
-def changed_keys(target: Any, before: dict[Any, Any], after: dict[Any, Any]) -> list[Any]:
-    if isinstance(target, SEQUENCES):
-        old, new = before[None], after[None]
-        return [] if len(old) == len(new) and all(map(operator.is_, old, new)) else [None]
-    changed = [key for key in {**before, **after} if before.get(key, UNBOUND) is not after.get(key, UNBOUND)]
-    if not changed and type(target) in DICTS and list(before) != list(after):
-        return list(after)[-1:]  # Only the order changed.
-    return changed
-
-
-def put_in_order(target: dict[Any, Any], keys: Iterable[Any]) -> None:
-    """Give the dict the order of `keys`, of which it may lack some."""
-    for key in keys:
-        if key in target:
-            target[key] = target.pop(key)
-
-
-class Shape(NamedTuple):
-    """All of an object but the values in it. After those of a `timed` dict comes the time at which each was added."""
-
-    cls: Any
-    keys: tuple[Any, ...]
-    extra: Any = None
-    timed: bool = False
-
-    def empty(self) -> Any:
-        """Of a mutable object."""
-        if self.cls is collections.deque:
-            return collections.deque(maxlen=self.extra)
-        if self.cls is collections.defaultdict:
-            return collections.defaultdict(self.extra)
-        if self.cls in SEQUENCES or self.cls in DICTS or self.cls in (types.CellType, types.SimpleNamespace):
-            return self.cls()
-        if issubclass(self.cls, BaseException):
-            builtin: Any = next(base for base in self.cls.__mro__ if base.__module__ == "builtins")
-            return builtin.__new__(self.cls)
-        return object.__new__(self.cls)
-
-    def fill(self, target: Any, fields: list[Any]) -> Any:
-        refill(
-            target,
-            {None: fields[0] if self.keys else fields} if self.cls in SEQUENCES else dict(zip(self.keys, fields)),
-        )
-        return target
-
-    @property
-    def is_mutable(self) -> bool:
-        if isinstance(self.extra, PyTreeDef):
-            return False
-        return not (issubclass(self.cls, tuple) or self.cls in _BUILDERS or hasattr(self.cls, "from_parts"))
-
-    def build(self, fields: list[Any]) -> Any:
-        if self.is_mutable:
-            return self.fill(self.empty(), fields)
-        if isinstance(self.extra, PyTreeDef):
-            return self.extra.unflatten(fields)
-        if issubclass(self.cls, tuple):
-            return tuple.__new__(self.cls, fields)
-        if self.cls in _BUILDERS:
-            return _BUILDERS[self.cls](self, *fields)
-        return self.cls.from_parts(fields)
-
-
-def split(value: Any) -> tuple[Shape, list[Any]] | None:
-    """An object's shape and the values in it, or `None` if we cannot see inside."""
-    cls = type(value)
-    if cls is tuple or (isinstance(value, tuple) and (hasattr(cls, "_fields") or _is_bare_tuple(value))):
-        return Shape(cls, (), len(value)), list(value)
-    if cls is frozenset and not is_value(value):
-        return Shape(cls, (), len(value)), list(value)
-    if cls in _VIEWS:
-        # A view has no public way to its dict.
-        return Shape(cls, (_VIEWS[cls],)), [each for each in gc.get_referents(value) if isinstance(each, dict)]
-    if cls in SEQUENCES:
-        return Shape(cls, (), getattr(value, "maxlen", None)), list(value)
-    if is_librarys_pytree(cls):
-        children, structure = pytrees.one_level(value)
-        return Shape(cls, (), structure), children
-    if is_mutable(value):
-        held = contents(value)
-        factory = value.default_factory if cls is collections.defaultdict else None
-        return Shape(cls, tuple(held), factory), list(held.values())
-    if cls is types.FunctionType:
-        defaults = value.__kwdefaults__ or {}
-        shape = Shape(cls, tuple(defaults), (Pin(value.__code__), Pin(value.__globals__), value.__name__))
-        return shape, [value.__closure__ or (), value.__defaults__ or (), *defaults.values()]
-    if cls is types.MethodType:
-        return Shape(cls, ()), [value.__func__, value.__self__]
-    if cls is types.BuiltinMethodType and is_mutable(value.__self__):
-        return Shape(cls, (value.__name__,)), [value.__self__]
-    if cls is functools.partial:
-        return Shape(cls, tuple(value.keywords)), [value.func, value.args, *value.keywords.values()]
-    if cls is np.vectorize and callable(value.pyfunc):
-        options = value.otypes and tuple(value.otypes), None, frozenset(value.excluded), value.cache, value.signature
-        return Shape(cls, (), options), [value.pyfunc]
-    if cls is slice:
-        return Shape(cls, ()), [value.start, value.stop, value.step]
-    if not hasattr(cls, "from_parts"):
-        return None
-    return Shape(cls, (), value.family() if hasattr(cls, "family") else None), list(value.parts())
-
-
-def _is_bare_tuple(value: tuple[Any, ...]) -> bool:
-    """Of a subclass that the user wrote, and with no attributes of its own."""
-    return package_of_class(type(value)) is None and not getattr(value, "__dict__", None)
-
-
-def split_traced(value: Any) -> tuple[Shape, list[Any]] | None:
-    """As `split`, but objects of one shape always have equally many fields: a deque has one, the list of its items."""
-    if type(value) is collections.deque:
-        return Shape(collections.deque, ("items",), value.maxlen), [list(value)]
-    if type(value) is set:
-        return Shape(set, (), frozenset(map(Pin, value))), list(value)
-    return split(value)
-
-
-def _function(shape: Shape, closure: Any, defaults: Any, *keyword_defaults: Any) -> types.FunctionType:
-    code, namespace, name = shape.extra
-    function = types.FunctionType(code.value, namespace.value, name, defaults or None, closure or None)
-    function.__kwdefaults__ = dict(zip(shape.keys, keyword_defaults)) or None
-    return function
-
-
-_BUILDERS: dict[type, Any] = {
-    types.FunctionType: _function,
-    types.MethodType: lambda shape, function, owner: types.MethodType(function, owner),
-    types.BuiltinMethodType: lambda shape, owner: getattr(owner, shape.keys[0]),
-    functools.partial: lambda shape, f, args, *values: functools.partial(f, *args, **dict(zip(shape.keys, values))),
-    np.vectorize: lambda shape, function: np.vectorize(function, *shape.extra),
-    frozenset: lambda shape, *members: frozenset(members),
-    **dict.fromkeys(_VIEWS, lambda shape, mapping: getattr(mapping, shape.keys[0])()),
-    slice: lambda shape, *parts: slice(*parts),
-}

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
-from autoloop.staging.state import objects
+from autoloop.staging.state import holdings
 from autoloop.tracing import places
 from autoloop.tracing.context import Seal, current
 from autoloop.tracing.origins import Origins
@@ -13,24 +10,16 @@ from autoloop.values import buffers
 from autoloop.values.array import Array
 
 
-def seal(value: Any, origins: Origins) -> None:
+def seal(value: object, origins: Origins) -> None:
     if isinstance(value, Array):
         buffers.seal(value.buffer, origins)
     else:
-        current().seals.setdefault(id(value), Seal(value, objects.contents(value), origins, places.here()))
+        current().seals.setdefault(id(value), Seal(value, holdings.contents(value), origins, places.here()))
 
 
 def verify() -> None:
     """Arrays are caught as they are written; other objects have no hook, so they are compared."""
     for found in current().seals.values():
         target = found.target
-        if found.contents is not None and objects.changed_keys(target, found.contents, objects.contents(target)):
+        if found.contents is not None and holdings.changed_keys(target, found.contents, holdings.contents(target)):
             raise buffers.lost_write(found, places.name_of(target) or f"A {type(target).__name__}")
-
-
-def forget_since(count: int, keep: Callable[[Any], bool] = lambda target: False) -> None:
-    seals = current().seals
-    if len(seals) > count:
-        for key in list(seals)[count:]:
-            if not keep(seals[key].target):
-                del seals[key]

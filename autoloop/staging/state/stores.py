@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from autoloop.tracing.context import PerTrace, current
 from autoloop.tracing.origins import DATA, Origins
 from autoloop.tracing.signals import refuse
 from autoloop.values.traced import Traced
+
+all_stores = PerTrace(list["Store"])
 
 
 class Store(Traced):
@@ -36,6 +39,11 @@ class Store(Traced):
     def stacked(self, places: Any) -> Any:
         """`np.array` of the members at these positions."""
         need_items("as a row of an array")
+
+
+def add_store(store: Store) -> None:
+    all_stores().append(store)
+    current().uses.stores = True
 
 
 def need_items(use: str) -> NoReturn:

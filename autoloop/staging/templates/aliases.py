@@ -118,7 +118,7 @@ def _exclude(a: Guard, b: Guard) -> bool:
     return any(x is y and m != n for x, m in a for y, n in b)
 
 
-def _memories(value: Any, start: int) -> list[tuple[Any, Guard, View | None]]:
+def _memories(value: object, start: int) -> list[tuple[Any, Guard, View | None]]:
     """Each buffer that a value is or may be part of, and as which view if a link can say so."""
     if not isinstance(value, Array):
         return [(value, (), None)]

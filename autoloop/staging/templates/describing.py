@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from autoloop.operators import NO_VALUE
-from autoloop.staging.state import objects
+from autoloop.staging.state import anatomy
 from autoloop.staging.state.objects import Pin
 from autoloop.staging.templates import key_order, numbers, wide_numbers
 from autoloop.staging.templates.choice import Choice
@@ -63,7 +63,7 @@ class Describer:
         self.is_old = is_old
         self.sightings: list[Sighting] = []
 
-    def template(self, value: Any, path: Path = (), guard: Guard = ()) -> Template:
+    def template(self, value: object, path: Path = (), guard: Guard = ()) -> Template:
         if value is NO_VALUE:
             return ()
         if isinstance(value, Choice):
@@ -85,11 +85,11 @@ class Describer:
         return tuple(self.template(each, (*path, k), guard) for k, each in enumerate(fields))
 
 
-def _adopted(value: Any) -> Any:
+def _adopted(value: object) -> Any:
     return adopt(value) if isinstance(value, (np.ndarray, jax.Array)) else value
 
 
-def outline(value: Any, is_old: IsOld) -> tuple[Variant, list[Any]]:
+def outline(value: object, is_old: IsOld) -> tuple[Variant, list[Any]]:
     """The variant of a value, with a container's templates left empty, and the values that go there."""
     value = _adopted(value)
     old = is_old(value)
@@ -116,7 +116,7 @@ def outline(value: Any, is_old: IsOld) -> tuple[Variant, list[Any]]:
         return Const(Pin(value)), []
     if type(value) is list:
         return Listing(()), compressed(value)
-    parts = objects.split_traced(value)
+    parts = anatomy.split_traced(value)
     if parts and isinstance(value, dict) and (times := key_order.times_of(value)):
         parts = parts[0]._replace(timed=True), parts[1] + times
     return (Const(Pin(value)), []) if parts is None else (Record(parts[0], ()), parts[1])

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from autoloop.staging.state import objects, seals
+from autoloop.staging.state import anatomy, holdings, objects, seals
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.describing import Describer, IsOld
 from autoloop.staging.templates.packing import mapped
@@ -30,25 +30,25 @@ def detach(roots: Iterable[Any], is_old: IsOld, origins: Origins) -> bool:
         parts = _parts(value)
         if isinstance(value, objects.SEQUENCES) and any(_refers_to_new(entry, is_old) for entry in parts):
             parts = [_with_copies(each, is_old, origins) if _refers_to_new(each, is_old) else each for each in parts]
-            objects.refill(value, {None: parts})
+            holdings.refill(value, {None: parts})
             found = True
         pending += (each for each in parts if type(each) not in objects.ATOMS and not is_old(each))
     return found
 
 
-def _parts(value: Any) -> list[Any]:
+def _parts(value: object) -> list[Any]:
     if isinstance(value, Traced):
         return list(value.alternatives) if isinstance(value, Choice) else []
     if isinstance(value, objects.SEQUENCES):
         return list(value)
     if objects.is_mutable(value):
-        return list(objects.contents(value).values())
-    return (objects.split(value) or (None, []))[1]
+        return list(holdings.contents(value).values())
+    return (anatomy.split(value) or (None, []))[1]
 
 
-def _refers_to_new(entry: Any, is_old: IsOld) -> bool:
+def _refers_to_new(entry: object, is_old: IsOld) -> bool:
     held = constants_in(entry.item) if isinstance(entry, Rows) else ()
-    return any(not is_old(each) and objects.split_traced(each) is not None for each in held)
+    return any(not is_old(each) and anatomy.split_traced(each) is not None for each in held)
 
 
 def _with_copies(rows: Rows, is_old: IsOld, origins: Origins) -> Rows:

@@ -14,7 +14,7 @@ import numpy as np
 
 from autoloop.ir.cropping import is_open
 from autoloop.operators import NO_VALUE
-from autoloop.staging.state import objects
+from autoloop.staging.state import anatomy, holdings, objects
 from autoloop.staging.state.stores import Store, need_items
 from autoloop.staging.templates import key_order, numbers, variants
 from autoloop.staging.templates.choice import Choice
@@ -76,14 +76,14 @@ class Exporter:
         at = self.output(value.raw)
         return lambda run: int(run.values[at])
 
-    def plan(self, value: Any) -> Plan:
+    def plan(self, value: object) -> Plan:
         if objects.is_value(value) or value is objects.UNBOUND or value is NO_VALUE:
             return lambda run: value
         if id(value) not in self._plans:
             self._plan_once(value)
         return self._plans[id(value)][1]
 
-    def _plan_once(self, value: Any) -> None:
+    def _plan_once(self, value: object) -> None:
         """One object in the trace is one object on the host, also if it contains itself."""
         key = len(self._plans)
         late: list[Plan] = []
@@ -96,7 +96,7 @@ class Exporter:
         self._plans[id(value)] = value, once
         late.append(self.build(value, key))
 
-    def build(self, value: Any, key: int) -> Plan:
+    def build(self, value: object, key: int) -> Plan:
         value = adopt(value) if isinstance(value, (np.ndarray, jax.Array)) else value
         if isinstance(value, Traced):
             self.origins |= value.origins
@@ -122,7 +122,7 @@ class Exporter:
             return self.store(value)
         if type(value) is list:
             return self.listing(value, key)
-        parts = None if isinstance(value, (types.FunctionType, types.MethodType)) else objects.split_traced(value)
+        parts = None if isinstance(value, (types.FunctionType, types.MethodType)) else anatomy.split_traced(value)
         if parts is None:
             return self.opaque(value)
         shape, fields = parts[0], list(map(self.plan, parts[1]))
@@ -138,7 +138,7 @@ class Exporter:
             made = run.made[key] = shape._replace(extra=extra(run)).empty()
             shape._replace(keys=keys(run)).fill(made, [field(run) for field in fields])
             if order:
-                objects.put_in_order(made, order(run))
+                holdings.put_in_order(made, order(run))
             return _real(made)
 
         return build_mutable
@@ -284,7 +284,7 @@ class Exporter:
             values = [field(run, leaves) for field in fields]
             made = shape.build(values)
             if shape.timed:
-                objects.put_in_order(made, _by_time(shape.keys, values[len(shape.keys) :]))
+                holdings.put_in_order(made, _by_time(shape.keys, values[len(shape.keys) :]))
             return _real(made)
 
         return read_record
@@ -312,7 +312,7 @@ def _numbers(number: Number, columns: list[np.ndarray]) -> list[Any]:
     return made.tolist()
 
 
-def _real(made: Any) -> Any:
+def _real(made: object) -> Any:
     return made.plain() if isinstance(made, objects.StandIn) else made
 
 

@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 from jax import lax
 
+from autoloop.staging.state import surroundings
 from autoloop.staging.state.objects import UNBOUND
 from autoloop.staging.templates.choice import Choice
 from autoloop.tracing import failures
-from autoloop.tracing.context import Slot, current
+from autoloop.tracing.context import PerTrace, Slot, current
 from autoloop.tracing.origins import DATA, NONE
 from autoloop.tracing.signals import need_constant
 from autoloop.values import integers
@@ -22,6 +23,8 @@ from autoloop.values.buffers import is_case
 from autoloop.values.integers import Bool
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import Kind
+
+_key_times = PerTrace(dict[int, "KeyTimes"])
 
 T = TypeVar("T")
 
@@ -57,19 +60,19 @@ def put(mapping: dict[Any, Any], key: Any, value: Any) -> None:
 
 def note_write(mapping: dict[Any, Any], key: Any, when: Bool = True) -> None:
     """The key is about to be assigned, if `when` holds."""
-    trace, missing = current(), integers.both(when, _is_missing(dict.get(mapping, key, UNBOUND)))
+    _trace, missing = current(), integers.both(when, _is_missing(dict.get(mapping, key, UNBOUND)))
     if missing is not False:
-        outermost = next((journal for journal in trace.journals if journal.is_old(mapping)), None)
-        if outermost and id(mapping) not in trace.key_times:
-            trace.key_times[id(mapping)] = KeyTimes(mapping, outermost.start - 1)
-        if times := trace.key_times.get(id(mapping)):
+        outermost = next((journal for journal in surroundings.open_journals() if journal.is_old(mapping)), None)
+        if outermost and id(mapping) not in _key_times():
+            _key_times()[id(mapping)] = KeyTimes(mapping, outermost.start - 1)
+        if times := _key_times().get(id(mapping)):
             times.stamp(key, missing)
 
 
 def resume(mapping: dict[Any, Any], times: Sequence[Any]) -> None:
     """A new dict stands for one whose keys had these times."""
     trace = current()
-    resumed = trace.key_times[id(mapping)] = KeyTimes(mapping, trace.tick())
+    resumed = _key_times()[id(mapping)] = KeyTimes(mapping, trace.tick())
     for key, time in zip(mapping, times):
         resumed.added[key] = resumed.new_slot()
         resumed.added[key].value = time.raw if isinstance(time, Scalar) else np.asarray(time, _NEVER.dtype)
@@ -82,7 +85,7 @@ def copied(original: dict[Any, Any], copy: T) -> T:
     return copy
 
 
-def _is_missing(value: Any) -> Bool:
+def _is_missing(value: object) -> Bool:
     if not (isinstance(value, Choice) and value.may_be_unbound):
         return value is UNBOUND
     cases = (is_case(value.selector, k) for k, each in enumerate(value.alternatives) if each is UNBOUND)
@@ -91,7 +94,7 @@ def _is_missing(value: Any) -> Bool:
 
 def times_of(mapping: dict[Any, Any]) -> list[Scalar] | None:
     """A time for each key, if their order is open. Keys of equal times are in the order that they have now."""
-    times = current().key_times.get(id(mapping))
+    times = _key_times().get(id(mapping))
     if times is None or not any(key in times.added for key in list(mapping)[:-1]):
         return None
     values = (times.added[key].value if key in times.added else _NEVER for key in mapping)
@@ -110,6 +113,6 @@ def require_traced_order(mapping: dict[Any, Any]) -> None:
 def require_settled(mapping: dict[Any, Any]) -> None:
     """The keys are about to be reordered in a way that times cannot express."""
     trace = current()
-    if id(mapping) in trace.key_times or any(journal.is_old(mapping) for journal in trace.journals):
+    if id(mapping) in _key_times() or any(journal.is_old(mapping) for journal in surroundings.open_journals()):
         origins = trace.control_since(0) or DATA
         need_constant(origins, "to decide when a key moves to the front of a dict", "Keep the order in a list.")

@@ -76,7 +76,7 @@ def open_lengths(item: Template) -> list[dict[int, Int]]:
             }
             if len(lengths) < len(axes):
                 trace = current()
-                if isinstance(variant, Run) and trace.has_recursed and not trace.decisions.bounds_lists:
+                if isinstance(variant, Run) and trace.uses.recursion and not trace.decisions.bounds_lists:
                     trace.decisions.bounds_lists = True  # Padding would leave no stack for the recursion.
                     raise Restart
                 crops.need_padding(

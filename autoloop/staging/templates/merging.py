@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from autoloop.staging.state import objects
+from autoloop.staging.state import anatomy, objects
 from autoloop.staging.templates import aliases
 from autoloop.staging.templates.aliases import Link, Sharing, Spot
 from autoloop.staging.templates.choice import Choice
@@ -16,8 +17,8 @@ from autoloop.staging.templates.leaves import avals_of, blanks
 from autoloop.staging.templates.packing import Packer
 from autoloop.staging.templates.unpacking import Unpacker
 from autoloop.staging.templates.variants import Template
-from autoloop.tracing.context import current
-from autoloop.tracing.origins import DATA, Origins, loops_in
+from autoloop.tracing.context import PerTrace, current
+from autoloop.tracing.origins import DATA, Loop, Origins, loops_in
 from autoloop.values import raw as raws
 from autoloop.values.array import Array, common_layout
 from autoloop.values.buffers import Home, Storage
@@ -25,6 +26,9 @@ from autoloop.values.integers import Int
 from autoloop.values.raw import Raw
 from autoloop.values.scalar import Scalar
 from autoloop.values.traced import origins_of
+
+stacked_items = PerTrace(Counter[Loop])
+"""For each loop, the items of the arrays that are stacked for it to pick from."""
 
 
 def describe(values: Sequence[Any], is_old: IsOld) -> tuple[list[Template], Describer]:
@@ -69,7 +73,7 @@ def choose(selector: Int, options: Sequence[Any]) -> Any:
         return options[0]
     if not selector.origins & DATA:
         size = sum(math.prod(each.bounds) for each in options if isinstance(each, Array))
-        current().stacked.update(dict.fromkeys(loops_in(selector.origins), size))
+        stacked_items().update(dict.fromkeys(loops_in(selector.origins), size))
     if all(map(objects.is_mutable, options)):
         return Choice(selector, tuple(options))
     if all(_is_like(option, options[0]) for option in options):
@@ -83,8 +87,8 @@ def choose(selector: Int, options: Sequence[Any]) -> Any:
     return layout.unpack(Unpacker(layout.pack(values, sharing, Packer(_always)), selector.origins))[0]
 
 
-def _common_tuple_shape(options: Sequence[Any]) -> objects.Shape | None:
-    parts = [objects.split(option) if isinstance(option, tuple) else None for option in options]
+def _common_tuple_shape(options: Sequence[Any]) -> anatomy.Shape | None:
+    parts = [anatomy.split(option) if isinstance(option, tuple) else None for option in options]
     shapes = {part and part[0] for part in parts}
     return shapes.pop() if len(shapes) == 1 else None
 

@@ -30,7 +30,7 @@ from autoloop.staging.templates.rows import Rows, segments_of
 from autoloop.staging.templates.unpacking import Unpacker
 from autoloop.staging.templates.variants import Listing, Number, Record, Run, Template, Tensor, Variant, constants_in
 from autoloop.tracing import failures
-from autoloop.tracing.context import Block, current
+from autoloop.tracing.context import TracedBlock, current
 from autoloop.tracing.guesses import ListFull
 from autoloop.tracing.origins import Origins
 from autoloop.tracing.signals import refuse
@@ -55,7 +55,7 @@ class Packer:
         self.forms: dict[int, tuple[Raw, Int]] = {}
         self._positions: dict[int, tuple[Template, dict[Hashable, int]]] = {}
 
-    def pack(self, template: Template, value: Any) -> list[Raw]:
+    def pack(self, template: Template, value: object) -> list[Raw]:
         if value is NO_VALUE or not template:
             return blanks(avals_of(template))
         if isinstance(value, Choice):
@@ -113,7 +113,7 @@ class Packer:
             return leaves if variant.tail is None else leaves + self._run(variant.tail, fields[len(variant.head) :])
         return self._run(variant, [value]) if isinstance(variant, Run) else list(value.values)
 
-    def _number(self, variant: Number, value: Any) -> Raw:
+    def _number(self, variant: Number, value: object) -> Raw:
         value = adopt(value)
         leaf = _narrowed(value, variant.dtype) if isinstance(value, Scalar) else _constant_leaf(value, variant.dtype)
         if variant.dtype == raws.index_dtype():
@@ -197,7 +197,7 @@ def _extended(first: Rows, later: Sequence[Rows], capacity: int, limit: Hashable
     return Rows(first.item, tuple(columns), first.start, integers.sub(end, first.start), capacity, made_by)
 
 
-def _case_leaves(number: Number, value: Any) -> list[Raw]:
+def _case_leaves(number: Number, value: object) -> list[Raw]:
     """The tag, and the cases that are kept apart."""
     cases = value.cases if isinstance(value, Mixed) else (value,)
     own = {(kind_of(case), raws.canonical(dtype_of(case))): case for case in cases}
@@ -259,7 +259,7 @@ def mapped(rows: Rows, convert: Callable[[Any, IsOld], tuple[Template, Any]], is
     keeps = is_old or (lambda value: id(value) in pinned)
 
     def one(*leaves: Raw) -> list[Raw]:
-        with trace.inside(Block(trace.tick())):
+        with trace.inside(TracedBlock(trace.tick())):
             was, trace.checks, trace.crops = (trace.checks, trace.crops), False, False
             try:
                 template, value = convert(Unpacker(leaves, rows.made_by).unpack(rows.item), keeps)
@@ -279,7 +279,7 @@ def mapped(rows: Rows, convert: Callable[[Any, IsOld], tuple[Template, Any]], is
     return rows.with_columns(results[0], columns).cropped()
 
 
-def _layout(template: Any) -> Any:
+def _layout(template: object) -> Any:
     """A template without what leaves its columns unchanged."""
     if isinstance(template, tuple):
         return tuple(map(_layout, template))

@@ -96,7 +96,7 @@ class Unpacker:
             return cases[int(tag)]
         return Mixed(promoted, integers.bounded(tag, 0, len(cases) - 1, origins), tuple(cases))
 
-    def _number(self, variant: Number, leaf: Any) -> Any:
+    def _number(self, variant: Number, leaf: object) -> Any:
         origins = variant.origins | self.origins
         if isinstance(leaf, Scalar):
             return Scalar(leaf.raw, variant.kind, leaf.origins, leaf.form)

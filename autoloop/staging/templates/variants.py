@@ -11,7 +11,8 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from autoloop.staging.state.objects import Pin, Shape
+from autoloop.staging.state.anatomy import Shape
+from autoloop.staging.state.objects import Pin
 from autoloop.tracing.origins import NONE, Origins
 from autoloop.values import raw as raws
 from autoloop.values.traced import Kind
@@ -161,7 +162,7 @@ def constants_in(template: Template) -> Iterator[Any]:
             yield from constants_in(child)
 
 
-def by_value(template: Any) -> Any:
+def by_value(template: object) -> Any:
     """The template of a list's item, which is a copy and so never the `same` as anything."""
     if isinstance(template, tuple):
         return tuple(map(by_value, template))

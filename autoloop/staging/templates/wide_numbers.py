@@ -7,7 +7,8 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from autoloop.staging.state.objects import Pin, Shape
+from autoloop.staging.state.anatomy import Shape
+from autoloop.staging.state.objects import Pin
 from autoloop.staging.templates.variants import Number, Record, Template, Variant
 from autoloop.values import integers, wide
 from autoloop.values.scalar import Scalar

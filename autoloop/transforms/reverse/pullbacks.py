@@ -89,7 +89,7 @@ class Pullbacks:
         return self._traced[key]
 
 
-def _hashable(value: Any) -> Any:
+def _hashable(value: object) -> Any:
     try:
         return hash(value), value
     except TypeError:

@@ -20,7 +20,7 @@ _COMPLEX_ARITHMETIC = {"add", "sub", "mul", "neg", "conj", "real", "imag", "eq",
 _ANY_TYPE = {"select_n", "convert", "square", "integer_pow", "stop_gradient"}
 
 
-def is_supported(dtype: Any) -> bool:
+def is_supported(dtype: object) -> bool:
     return isinstance(dtype, np.dtype) and dtype.char in "?bhilqBHILQfdFD"
 
 

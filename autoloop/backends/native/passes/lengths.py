@@ -8,7 +8,7 @@ from autoloop.backends.library_calls import real_function
 from autoloop.ir import CROPPING, CUMULATIVE, ELEMENTWISE, REDUCTIONS, SCATTERS, Op, Value
 from autoloop.ir.cropping import OPEN, is_open, walks_of
 from autoloop.ir.ranges import Affine, Ranges, limits_if_positive
-from autoloop.passes.fold import moved_axes
+from autoloop.passes.rearrangements import moved_axes
 
 Limits = frozenset[Value]
 """An axis is as long as the least of these and its bound."""

@@ -59,7 +59,7 @@ class _Reader(Reader):
 
 def optimise(block: Block, codes: Sequence[int], notes: list[Note], lengths: GivenLengths | None = None) -> None:
     """The results at `codes` are failure codes, whose checks become exits."""
-    run = pipeline.Runner(block, PASSES)
+    run = pipeline.PassRunner(block, PASSES)
     expose_divisors(block)
     for position in codes:
         leave_at_failure(block, block.results[position])

@@ -33,7 +33,7 @@ def swapped_in(outcome: Outcome, entries: Sequence[Entry]) -> Pairs:
     return [(named[i], named[j]) for i, j in pairs] if is_one_to_one else []
 
 
-def _is_sequence(owner: Any) -> bool:
+def _is_sequence(owner: object) -> bool:
     return isinstance(owner, objects.SEQUENCES)
 
 
