@@ -1,5 +1,6 @@
 import argparse
 import collections
+import os
 import random
 import time
 import warnings
@@ -141,7 +142,7 @@ def test_objects_that_cannot_be_copied_still_give_their_attributes():
 ITEMS = iter(range(9))
 HIDDEN_STATE = [
     lambda x: x + random.SystemRandom().random(),
-    lambda x: x + time.time(),
+    lambda x: x + os.getpid(),
     lambda x: x + next(ITEMS),
     lambda x: x + sum(ITEMS),
     lambda x: x + len(open(__file__).read()),

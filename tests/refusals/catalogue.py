@@ -58,6 +58,7 @@ UNTRIED = {
             "Copy it first: `x = np.array(x)`.",
             "Decorate the model's loops, in a helper that draws nothing.",
             "Instead of a set, use a boolean array indexed by the members.",
+            "Make it inside the function, or use an array.",
             "Make the dict or set inside the function.",
             'Use `backend="xla"`.',
             "Use a list.",

@@ -60,7 +60,8 @@ def timed(x):
     np.save("x", x)  # found: outside
     open(x)  # found: outside
     np.no_such_thing(x)  # found: does not exist
-    return [clock.perf_counter() for _ in x]  # found: outside
+    clock.localtime()  # found: outside
+    return [clock.perf_counter() for _ in x]
 
 async def fetch(x):  # found: async
     return x
@@ -103,11 +104,11 @@ def test_check_can_keep_to_some_functions_and_their_helpers(run, arguments):
 
 
 def test_check_reads_notebooks(run, tmp_path):
-    sources = ["%matplotlib inline\nimport time\n", "# Notes", ["def f():\n", "    !ls\n", "    return time.time()"]]
+    sources = ["%matplotlib inline\nimport os\n", "# Notes", ["def f():\n", "    !ls\n", "    return os.getpid()"]]
     cells = [{"cell_type": "markdown" if k == 1 else "code", "source": each} for k, each in enumerate(sources)]
     (tmp_path / "work.ipynb").write_text(json.dumps({"cells": cells}))
     status, (line,), _ = run("check", "work.ipynb")
-    assert status == 1 and line.startswith("work.ipynb:cell 3:3: in `f`, `time.time`")
+    assert status == 1 and line.startswith("work.ipynb:cell 3:3: in `f`, `os.getpid`")
     (tmp_path / "work.ipynb").write_text("[]")
     assert run("check", "work.ipynb") == (2, [], ["work.ipynb:1: not a valid notebook: it has no list of cells"])
 

@@ -21,7 +21,6 @@ from autoloop.staging.control.iteration import for_each
 from autoloop.staging.control.steps import Lazy, pull, require_all_keys, source_of
 from autoloop.staging.control.truth import truth
 from autoloop.staging.state import objects
-from autoloop.staging.state.objects import StandIn
 from autoloop.staging.templates.choice import Choice
 from autoloop.tracing.signals import refuse
 from autoloop.values import integers
@@ -229,7 +228,7 @@ class Counter(Dict, stands_for=collections.Counter):
     __or__ = Dict._unsupported  # type: ignore[assignment]
 
 
-class _View(StandIn):
+class _View(keyed.Collection):
     def __init__(self, owner: Dict) -> None:
         self.owner = owner
 

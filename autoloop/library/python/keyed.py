@@ -36,7 +36,14 @@ _DEEPEST = 4
 STAND_INS: dict[type, type[Keyed]] = {}
 
 
-class Keyed(StandIn):
+class Collection(StandIn):
+    def __radd__(self, other: object) -> Any:
+        """Python asks this before a list extends itself, which it would do item by item."""
+        surroundings.outside().unconverted.need_operators()
+        return NotImplemented
+
+
+class Keyed(Collection):
     table: Any
 
     def __init_subclass__(cls, *, stands_for: type | None = None) -> None:

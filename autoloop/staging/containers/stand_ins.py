@@ -42,6 +42,9 @@ def keying(container: object, *, is_tally: bool = False) -> contextlib.AbstractC
 
     For a dict that `is_tally`, a hash table is better than unrolling a loop too.
     """
+    if type(container) is set and id(container) not in sites():
+        # An operator made it from other sets, and gives a stand-in if they are.
+        return _or_stand_in(next((site for made, site in reversed(sites().values()) if type(made) is set), None))
     return _or_stand_in(sites().get(id(container), (None, None))[1], is_tally)
 
 

@@ -321,3 +321,24 @@ def test_a_factory_that_holds_nothing_leaves_with_its_dict(monkeypatch):
 def test_a_factory_gives_the_number_that_it_closed_over():
     compiled = autojit(lambda keys, start: defaultdict(lambda more=keys[0]: start + more))
     assert [compiled(KEYS, start)["new"] for start in (4, 5)] == [7, 8]
+
+
+def test_a_set_that_an_operator_made_can_take_keys_from_the_data():
+    def f(keys):
+        seen = set()
+        for key in keys:
+            seen = seen ^ {1, 3}
+            seen.add(int(key))
+        return sorted(seen)
+
+    assert_same(f, np.array([2, 0, 1, 2, 1]))
+
+
+def test_a_list_is_extended_by_the_values_of_such_a_dict():
+    def f(keys):
+        out, squares = [], {int(key): key * key for key in keys}
+        out += squares.values()
+        out += squares
+        return out
+
+    assert_same(f, np.array([2, 0, 1, 2, 1]))
