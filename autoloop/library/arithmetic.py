@@ -180,7 +180,7 @@ def operate_in_place(name: str, target: object, operand: object) -> Any:
     roots = [each for each in (root, *(home.buffer.root for home in root.homes)) if each not in disputed()]
     disputed().update(dict.fromkeys(roots, places.here()))
     current().block.reads.discard(root)
-    value.replaces = target, disputed
+    value.replaces = target, roots
     return value
 
 

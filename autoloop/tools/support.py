@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from autoloop.library import purity
-from autoloop.library.arrays import array_methods, borrowed, reductions
+from autoloop.library.arrays import array_methods, borrowed, reductions, ufuncs
 from autoloop.library.numbers.elementwise import kernel_of
 from autoloop.library.table import rule_for
 
@@ -36,7 +36,9 @@ def has_rule(function: Any) -> bool:
         return function not in (np.timedelta64, np.longdouble, np.clongdouble) and function in np.sctypeDict.values()
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         return function.__name__ in reductions.UFUNC_METHODS and has_rule(owner)
-    return rule_for(function) is not None or (isinstance(function, np.ufunc) and kernel_of(function) is not None)
+    if isinstance(function, np.ufunc) and (function in ufuncs.GENERALISED or kernel_of(function) is not None):
+        return True
+    return rule_for(function) is not None
 
 
 def objection(dotted: str, *, on_constants: bool) -> str | None:

@@ -25,7 +25,7 @@ FAULTS = {
     ),
     "promoted numbers always agree": ("library/numbers/by_type.py", " or not all(agreeing):", ":"),
     "a check counts on every path": (
-        "tracing/failures.py", "for condition in current().conditions:", "for condition in ():",
+        "tracing/failures.py", "for condition in conditions():", "for condition in ():",
     ),
     "`and` forgets the type of a bool": (
         "library/python/statements.py", "if isinstance(result, Mixed) else", "if False else",
@@ -40,7 +40,7 @@ FAULTS = {
         "library/python/memoised.py", "    if isinstance(getattr(inner", "    if True or isinstance(getattr(inner",
     ),
     "an enum's attribute is a constant": (
-        "library/python/attributes.py", "if callable(found) else current()", "if True else current()",
+        "library/python/attributes.py", "if callable(found) else surroundings", "if True else surroundings",
     ),
     "a changed global is not noticed": (
         "jit/roots.py", "if root.described(value, walk) != spec:", "if root.described(value, walk)[0] != spec[0]:",

@@ -128,12 +128,14 @@ def test_sum_is_compensated_from_python_3_12_on(monkeypatch):
 def test_a_warning_while_tracing_leaves_no_mark_on_the_globals():
     f = define("""
         def f(flags):
-            x, few = 0, [0, 1.5, 2]
+            y, few = 0.0, [0, 1.5, 2]
             for k in range(6):
-                if flags[k]:
-                    few[k % 3] = -1 / np.abs(x)
-                    x = max(few) * flags[5]
+                if isinstance(y, float):
+                    few[k % 3] = -1 / np.abs(0)
+                    y = max(few)
+                elif flags[3]:
+                    break
             return few
     """)
-    with warnings.catch_warnings(action="default"):
-        assert autojit(f)(np.arange(6) < 4) == f(np.arange(6) < 4)
+    with warnings.catch_warnings(action="default", record=True):
+        assert autojit(f)(np.arange(6) < 3) == [-np.inf, 1.5, 2]
