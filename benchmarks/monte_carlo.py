@@ -2,6 +2,8 @@
 
 import statistics
 
+import jax
+import jax.numpy as jnp
 import numba
 import numpy as np
 from timing import measure
@@ -56,6 +58,17 @@ def option_paths(paths, days):
     return total
 
 
+def metropolis_with_keys(key, steps):
+    x = total = 0.0
+    for _ in range(steps):
+        key, first, second = jax.random.split(key, 3)
+        y = x + jax.random.normal(first)
+        if jnp.log(jax.random.uniform(second)) < (x * x - y * y) / 2:
+            x = y
+        total += x * x
+    return total
+
+
 def main():
     rng, speeds = np.random.default_rng(0), []
     for kernel, args in {
@@ -72,6 +85,11 @@ def main():
             f"first call {ours.first:.2f} s, Numba's {theirs.first:.2f} s"
         )
     print(f"{statistics.geometric_mean(speeds):.2f}x Numba, the worst {min(speeds):.2f}x")
+    theirs = measure(numba.njit(metropolis), (rng, 500_000), 10).best
+    with jax.enable_x64(True):
+        for backend in "native", "xla":
+            ours = measure(autojit(metropolis_with_keys, backend=backend), (jax.random.key(0), 500_000)).best
+            print(f"metropolis with jax.random, {backend}: {theirs / ours:.2f}x Numba")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ gradients differ, finite differences of the NumPy kernel decide, and the port's 
 """
 
 import argparse
-import multiprocessing
 import statistics
 import sys
 import timeit
@@ -15,7 +14,7 @@ from pathlib import Path
 import jax
 import numpy as np
 from npbench_suite import Kernel
-from timing import agree, timed_call
+from timing import agree, messages_from, timed_call
 
 from autoloop import autojit
 
@@ -78,23 +77,12 @@ def compare(description, pipe):
         pipe.send(f"{who}: {type(error).__name__}: {' '.join(str(error).split())[:60]}")
 
 
-def run_apart(description, timeout):
+def times_of(description, timeout):
     """The port's time and ours, or what went wrong."""
-    ours, theirs = multiprocessing.Pipe()
-    worker = multiprocessing.get_context("spawn").Process(target=compare, args=(description, theirs))
-    worker.start()
-    theirs.close()
-    try:
-        times = []
-        for who in "the port", "autoloop":
-            times.append(ours.recv() if ours.poll(timeout) else f"{who}: too slow")
-            if isinstance(times[-1], str):
-                return times[-1]
-        return times
-    except EOFError:
-        return f"{who}: out of memory"
-    finally:
-        worker.kill()
+    times = messages_from(compare, (description,), 2, timeout)
+    if trouble := next((each for each in times if isinstance(each, str)), None):
+        return trouble
+    return times if len(times) == 2 else f"{('the port', 'autoloop')[len(times)]}: too slow, or out of memory"
 
 
 def main():
@@ -105,7 +93,7 @@ def main():
     options, speeds = parser.parse_args(), []
     for description in sorted(options.checkout.resolve().glob("bench_info/*.json")):
         if not options.k or description.stem in options.k.split(","):
-            if not isinstance(times := run_apart(description, options.timeout), str):
+            if not isinstance(times := times_of(description, options.timeout), str):
                 speeds.append(times[0] / times[1])
                 times = f"{times[1] * 1e3:.2f} ms, {speeds[-1]:.2f}x the port's speed"
             print(f"{description.stem:25} {times}", flush=True)

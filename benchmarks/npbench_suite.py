@@ -6,7 +6,6 @@ Needs a checkout of https://github.com/spcl/npbench. Each kernel runs in a proce
 import argparse
 import importlib
 import json
-import multiprocessing
 import statistics
 import sys
 import warnings
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from timing import agree, measure, save, timed_call
+from timing import agree, measure, messages_from, save, timed_call
 
 from autoloop import autojit
 
@@ -63,19 +62,7 @@ def run_kernel(description, preset, contenders, pipe):
 
 def run_apart(description, preset, contenders, timeout):
     """For each contender the first and best times, or what went wrong."""
-    ours, theirs = multiprocessing.Pipe()
-    worker = multiprocessing.get_context("spawn").Process(
-        target=run_kernel, args=(description, preset, contenders, theirs)
-    )
-    worker.start()
-    theirs.close()
-    row = {}
-    try:
-        while len(row) < len(contenders) and ours.poll(timeout):
-            row[contenders[len(row)]] = ours.recv()
-    except EOFError:
-        pass
-    worker.kill()
+    row = dict(zip(contenders, messages_from(run_kernel, (description, preset, contenders), len(contenders), timeout)))
     if len(row) < len(contenders):
         row[contenders[len(row)]] = "no answer"
     return row | (run_apart(description, preset, contenders[len(row) :], timeout) if len(row) < len(contenders) else {})

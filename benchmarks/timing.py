@@ -1,7 +1,9 @@
 """Timing shared by the benchmarks. Every figure is a ratio of times taken side by side in one run."""
 
+import contextlib
 import copy
 import json
+import multiprocessing
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -40,6 +42,20 @@ def agree(got: Sequence[np.ndarray], want: Sequence[np.ndarray]) -> bool:
         and (np.allclose(a, b, equal_nan=True) or np.linalg.norm(1.0 * a - b) < 1e-5 * np.linalg.norm(b))
         for a, b in zip(got, want)
     )
+
+
+def messages_from(target: Callable[..., None], args: Sequence[Any], most: int, timeout: float) -> list[Any]:
+    """What `target(*args, pipe)` sends from a process of its own, until it dies or is silent for too long."""
+    ours, theirs = multiprocessing.Pipe()
+    worker = multiprocessing.get_context("spawn").Process(target=target, args=(*args, theirs))
+    worker.start()
+    theirs.close()
+    messages = []
+    with contextlib.suppress(EOFError):
+        while len(messages) < most and ours.poll(timeout):
+            messages.append(ours.recv())
+    worker.kill()
+    return messages
 
 
 def save(path: Path | None, rows: Any) -> None:

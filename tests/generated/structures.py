@@ -137,6 +137,7 @@ STATEMENTS = {
         "if <List>:\n    $1[<int> % len($1)] = <int> % 9", "ys, zs = zs, ys", "<List>.extend([<int> % 9, 1])",
         "ys = [@ + <digit> for @ in range(<int> % 4)]", "zs = [@ for @ in <List> if @ % 2]", "zs = <List>[-2:]",
         "<Int> = <int> % 13", "<List>.insert(<int>, <digit>)", "<List>.reverse()", "<List>.sort()",
+        "<List>.append(<int> % 9)\n$1.reverse()",
     ],
     "queues": [
         "heapq.heappush(<List>, <int> % 9)", "if <List>:\n    p = heapq.heappop($1)",

@@ -5,9 +5,11 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 from autoloop import convert
+from autoloop.tools.checking import check
+from autoloop.tools.files import SourceFile
 from tests.generated import planted, workers
 from tests.generated.judging import judge
-from tests.generated.kinds import GRAMMARS, OF_NATIVE_CODE, ROUTES, verdict_on
+from tests.generated.kinds import GRAMMARS, OF_NATIVE_CODE, ROUTES, program_of, verdict_on
 from tests.generated.programs import write
 
 QUICK = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -54,3 +56,12 @@ def test_the_generator_notices_a_planted_fault(name):
 def test_a_worker_that_dies_costs_one_program():
     names = [verdict.name for _, verdict in workers.verdicts(range(2), workers.exit_at_zero)]
     assert names == ["crashed", "agree"]
+
+
+@pytest.mark.parametrize("kind", [*GRAMMARS, *OF_NATIVE_CODE])
+def test_check_objects_to_no_generated_program(kind, tmp_path):
+    programs = [program_of(kind, number) for number in range(25)]
+    (path := tmp_path / "programs.py").write_text(
+        programs[0].grammar.prelude + "".join(p.source for p in programs), "utf-8"
+    )
+    assert not check(SourceFile(path))

@@ -44,6 +44,8 @@ _REFUSING = "refuse refuse_when refusal_at need_constant Refusal NeedsConstant A
 UNTRIED = {
     "Keep their numbers in one array.": "It only has a loop unrolled, and is a remark of `explain`.",
     "Stack the arrays beforehand.": "The same.",
+    "Put them in an array.": "The same.",
+    "Use `while` with an index.": "The loop is compiled as a `while` instead.",
     "Keep the data in arrays.": "The call is traced again without packed containers.",
     "Pass a copy.": "The same.",
     "Unset it.": "It is about the environment, and is tested with `verify`.",

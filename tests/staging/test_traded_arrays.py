@@ -46,3 +46,25 @@ def test_no_write_is_repeated_on_the_other_array():
 
     assert_same(shift, U, np.zeros(9))
     assert "select" not in autojit(shift).lower(U, np.zeros(9)).as_text()
+
+
+def trade_lists(flags):
+    front, back = [], [1, 2]
+    for k in range(len(flags)):
+        front.append(k)
+        if flags[k] == 0:
+            front, back = back, front
+        elif flags[k] == 1:
+            back = [v for v in back if v % 2]
+        elif flags[k] == 2:
+            back = front
+    return front, back, front is back
+
+
+def test_lists_that_a_loop_makes_and_swaps_are_carried_apart():
+    assert_same(trade_lists, np.arange(40) % 2)
+    assert_staged(trade_lists, np.arange(40) % 2)
+
+
+def test_such_lists_may_turn_out_to_be_one():
+    assert_same(trade_lists, np.array([1, 0, 2, 3, 0, 1, 3]))

@@ -195,7 +195,7 @@ class _StagedLoop:
             layout = Layout(templates)
             if entries[: len(carry.entries)] == carry.entries:
                 layout.links, layout.sealed = dict(carry.layout.links), set(carry.layout.sealed)
-            sharing = layout.admit(describer, self.journal.start, self.inside)
+            sharing = layout.admit(describer, self.journal.start, self.inside, ("apart", self.loop))
             self.settled = same_slots and entries == carry.entries and layout == carry.layout
             self._check_shapes(entries, known, templates)
             carry.entries, carry.layout = entries, layout

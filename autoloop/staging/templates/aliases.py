@@ -12,6 +12,7 @@ from autoloop.staging.state.objects import Pin
 from autoloop.staging.templates.describing import Sighting
 from autoloop.staging.templates.unpacking import Unpacker
 from autoloop.staging.templates.variants import Path, Template, position_of, variants_in
+from autoloop.tracing import guesses
 from autoloop.tracing.context import current
 from autoloop.tracing.origins import Origins
 from autoloop.values import integers
@@ -52,9 +53,19 @@ class Sharing:
     """What the values on one path share: links, and the spots that share in a way that no link can say."""
 
     def __init__(
-        self, templates: Sequence[Template], sightings: Sequence[Sighting], start: int, origins: Origins
+        self,
+        templates: Sequence[Template],
+        sightings: Sequence[Sighting],
+        start: int,
+        origins: Origins,
+        site: Hashable = None,
     ) -> None:
-        """Buffers born before `start` outlive the join."""
+        """Buffers born before `start` outlive the join.
+
+        With a `site` it guesses that an object which may be at either of two spots is never at both, as after a swap.
+        """
+        self._site = site if site and guesses.can_start_over() and not guesses.is_disproved(site) else None
+        self._guessed_apart: list[Guard] = []
         self.links: dict[Link, list[tuple[Guard, View | None]]] = defaultdict(list)
         self.sealed: set[Spot] = set()
         if not sightings:
@@ -97,10 +108,14 @@ class Sharing:
                 continue
             if first and second and view is not None and other_view is not None and view.key == other_view.key:
                 self.links[Link(second, first)].append(((*guard, *other_guard), None))
+            elif self._site and first and second and guard and other_guard:
+                self._guessed_apart.append((*guard, *other_guard))
             else:
                 self.sealed.update(spot for spot in (first, second) if spot)
 
     def leaves(self, links: Iterable[Link]) -> list[Raw]:
+        for guard in self._guessed_apart:
+            guesses.start_over_when(integers.flag(holds(guard)), self._site)
         leaves = []
         for link in links:
             shared: Bool = False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,9 +44,9 @@ class Layout:
     links: dict[Link, None] = field(default_factory=dict)
     sealed: set[Spot] = field(default_factory=set)
 
-    def admit(self, describer: Describer, start: int, origins: Origins) -> Sharing:
+    def admit(self, describer: Describer, start: int, origins: Origins, site: Hashable = None) -> Sharing:
         """Take in what the values that `describer` saw share."""
-        sharing = Sharing(self.templates, describer.sightings, start, origins)
+        sharing = Sharing(self.templates, describer.sightings, start, origins, site)
         self.links.update(dict.fromkeys(sharing.links))
         self.sealed |= sharing.sealed
         return sharing
