@@ -5,6 +5,7 @@
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -97,9 +98,9 @@ def is_found(name, *options):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.generated.planted", description=__doc__)
     parser.add_argument("--count", default="1000")
-    parser.add_argument("-k", default="", help="only faults whose name holds this text")
+    parser.add_argument("-k", default="", help="only faults whose name matches this pattern")
     options = parser.parse_args()
-    names, found = [name for name in FAULTS if options.k in name], 0
+    names, found = [name for name in FAULTS if re.search(options.k, name)], 0
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for name, outcome in zip(names, pool.map(lambda name: is_found(name, "--count", options.count), names)):
             found += outcome

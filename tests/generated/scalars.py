@@ -50,7 +50,7 @@ STATEMENTS = {
     "types": ["<Var> = <num>", "<Var> += <num>", "x, y = y, <num>", "<Var> = <constant>", "flag = <test>"],
     "cases": [
         "x = 1.0 + n if <test> else edge[<index>]\ny = 1 / x", "flag = n > <digit> and bools[<index>]",
-        "flag = bools[<index>] or <test>", "<Var> = <num>",
+        "flag = bools[<index>] or <test>", "<Var> = <num>", "cells[<index>] = edge[<index>] + <constant>",
     ],
     "clipping": [
         "@ = <narrow>[<index>]\nif @ > <constant>:\n    @ = $3\ny += @ * @", "<Var> = max(0, <num>)",

@@ -188,8 +188,9 @@ class Hashed(Searched):
         size = _power_of_two_from(integers.add(integers.mul(count, 3), _FIRST_SIZE))
         slots = crops.cropped(raws.broadcast(np.int64(_EMPTY), (OPEN,)), {0: size})
         if self.codes:
-            codes = raws.lift(operands.load(self.codes, np.dtype(np.int64)).leading().data)
-            code_at = code_at or functools.partial(raws.take_row, codes)
+            if code_at is None:
+                codes = raws.lift(operands.load(self.codes, np.dtype(np.int64)).leading().data)
+                code_at = functools.partial(raws.take_row, codes)
             slots = _entered(slots, integers.raw(size) - 1, code_at, integers.raw(count))
         self.slots[:] = lists.of_numbers(slots, size, Kind.PYTHON, DATA)
         self.used = count
