@@ -1,6 +1,7 @@
 """JAX's random keys as numbers. A key becomes one 64-bit word, so whatever only moves keys needs no rule."""
 
 import functools
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -93,8 +94,10 @@ def _on_words(keys: set[Value], op: Op, out: Builder) -> Sequence[Value] | None:
         return trace(out, _joined, *op.inputs)
     if not any(is_key(each.aval) for each in (*equation.invars, *equation.outvars)):
         return None
-    if name in _OF_ONE_KEY:
-        return trace(out, functools.partial(_for_each, functools.partial(_OF_ONE_KEY[name], **params)), *op.inputs)
+    options = {key: value for key, value in params.items() if value is not None and (key, value) != ("num_streams", 1)}
+    # An option that a later JAX has added leaves the loop to XLA.
+    if name in _OF_ONE_KEY and options.keys() <= inspect.signature(_OF_ONE_KEY[name]).parameters.keys():
+        return trace(out, functools.partial(_for_each, functools.partial(_OF_ONE_KEY[name], **options)), *op.inputs)
     if name in _MOVES:
         return trace(out, functools.partial(equation.primitive.bind, **params), *op.inputs)
     return None
