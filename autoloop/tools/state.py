@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from autoloop.jit.function import unwrapped
+from autoloop.library.python import numba_containers
 from autoloop.library.random import states
 from autoloop.source import is_user_code
 from autoloop.source.compiling import walk_code
@@ -35,6 +36,8 @@ def _reachable(root: Any, *, through_code: bool) -> Iterator[Any]:
         elif isinstance(value, type):
             if through_code and objects.package_of_class(value) is None:
                 pending += [*vars(value).values(), *value.__bases__]
+        elif numba_containers.is_typed(type(value)):
+            pending.append(numba_containers.contents_of(value))
         elif (parts := anatomy.split(value)) is not None:
             pending += [*parts[1], type(value)]
 
@@ -45,7 +48,10 @@ def copied(value: Any) -> Any:
     bases: dict[int, np.ndarray] = {}
     for each in _reachable(value, through_code=False):
         # Hidden state often cannot be copied, and need not be: a generator is put back, and the rest is refused.
-        if isinstance(each, (jax.Array, types.ModuleType)) or hidden_state.has_hidden_state(each):
+        if numba_containers.is_typed(type(each)):
+            memo[id(each)] = each.copy() if each._typed else type(each)()
+            numba_containers.refill(memo[id(each)], copied(numba_containers.contents_of(each)))
+        elif isinstance(each, (jax.Array, types.ModuleType)) or hidden_state.has_hidden_state(each):
             memo[id(each)] = each
         elif type(each) is np.ndarray and each.size and not each.dtype.hasobject:
             base = each.base if type(each.base) is np.ndarray and each.base.flags.forc else each
@@ -108,11 +114,14 @@ class Surroundings:
         ]
         self._bindings = [(variable, variable.get()) for each in functions for variable in _variables(each)]
         self._arrays: list[tuple[np.ndarray, np.ndarray]] = []
+        self._typed: list[tuple[Any, Any]] = []
         self._containers: list[tuple[Any, Any, list[Any]]] = []
         for each in _reachable((function, functions), through_code=True):
             if isinstance(each, np.ndarray):
                 if each.flags.writeable:
                     self._arrays.append((each, each.copy()))
+            elif numba_containers.is_typed(type(each)):
+                self._typed.append((each, numba_containers.contents_of(each)))
             elif not isinstance(each, types.FunctionType) and (parts := anatomy.split(each)) and parts[0].is_mutable:
                 self._containers.append((each, parts[0], list(parts[1])))
         reached = _reachable((function, functions, arguments, np.random.random, random.random), through_code=True)
@@ -138,5 +147,7 @@ class Surroundings:
             array[...] = contents
         for container, shape, fields in self._containers:
             shape.fill(container, fields)
+        for real, held in self._typed:
+            numba_containers.refill(real, held)
         for generator, parts in self._generators:
             states.restore(generator, parts)

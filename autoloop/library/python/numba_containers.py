@@ -44,15 +44,23 @@ def declared_types(real: Any) -> tuple[Any, ...]:
 
 
 def contents_of(real: Any) -> list[Any] | dict[Any, Any]:
-    return dict(real.items()) if hasattr(real, "keys") else list(real)
+    if hasattr(real, "keys"):
+        return dict(real.items()) if len(real) else {}
+    return list(real) if len(real) else []  # One without types cannot be looped over.
+
+
+def refill(real: Any, contents: Any) -> None:
+    if len(real):
+        real.clear()
+    for each in contents.items() if isinstance(contents, dict) else contents:
+        operator.setitem(real, *each) if isinstance(contents, dict) else real.append(each)
 
 
 def write_back(real: Any, first: Any, now: Any) -> None:
     """Both are `contents_of` it, before the call and after. They share the items that have not changed."""
     before, after = ([*each, *each.values()] if isinstance(each, dict) else each for each in (first, now))
     if len(before) != len(after) or not all(a is b or _is_same_number(a, b) for a, b in zip(before, after)):
-        real.clear()
-        (real.update if isinstance(now, dict) else real.extend)(now)
+        refill(real, now)
 
 
 def _is_same_number(a: object, b: object) -> bool:

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numba.typed import Dict, List
 
-from autoloop import autojit
+from autoloop import AutoloopError, autojit, verify
 from tests.oracle import assert_same, assert_staged, difference
 
 X = np.array([0.5, 2.7, -1.5, 2.2, 0.1, 9.0, 2.7])
@@ -119,5 +119,23 @@ def test_a_typed_list_inside_a_given_one_is_read_and_never_changed():
 
     row = List([1, 2])
     assert autojit(total)(List([row, row])) == 6
-    with pytest.raises(Exception, match="inside another"):
+    with pytest.raises(AutoloopError, match="inside another"):
         autojit(grow)(List([row, row]))
+
+
+def test_one_without_types_gets_them_from_the_call():
+    def f(kept, x):
+        for v in x:
+            if v > 1:
+                kept.append(v)
+
+    assert_agrees(f, lambda: [List(), X])
+
+
+def test_verify_leaves_them_as_they_were():
+    def drain(values):
+        while values:
+            totals.append(values.pop())
+
+    values, totals = List([1.0, 2.0]), List([0.0])
+    assert verify(drain, values) and (list(values), list(totals)) == ([1, 2], [0])
