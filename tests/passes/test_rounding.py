@@ -36,3 +36,16 @@ CHAINS = [
 def test_a_chain_gives_the_same_bits(chain, in_loop):
     function = each(chain) if in_loop else chain
     assert autojit(function)(X, 0.01, 100.0).tobytes() == function(X, 0.01, 100.0).tobytes()
+
+
+def test_a_short_nest_adds_in_pythons_order():
+    def f(a):
+        total = 0.0
+        for i in range(6):
+            for j in range(6):
+                total += a[i]
+                total -= a[-1]
+        return total
+
+    compiled = autojit(f)
+    assert all(compiled(a) == f(a) for a in np.random.default_rng(0).normal(size=(20, 7)))

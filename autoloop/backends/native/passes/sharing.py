@@ -1,5 +1,6 @@
 """Find the loops whose steps may run in any order, and so on several threads, and the sums that may be reordered."""
 
+import math
 from dataclasses import dataclass
 
 from autoloop.backends.native.emit.rules import native_rule
@@ -80,8 +81,8 @@ def _totals(loop: Op) -> dict[int, str]:
             continue
         combine, steps = total
         if param.kind in "fc" and combine == "add":
-            is_nest = any(op.name in LOOPS for op in walk(body.ops))
-            if not is_nest and loop.steps is not None and loop.steps < MIN_REORDERED_STEPS:
+            nest = (op for op in walk([loop]) if op.name in LOOPS)
+            if math.prod(math.inf if op.steps is None else op.steps for op in nest) < MIN_REORDERED_STEPS:
                 continue
             # A clock, `t += dt`, is compared and rounded afterwards, so it keeps every rounding of Python's.
             varying = dependents(body, body.params)
