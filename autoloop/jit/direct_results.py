@@ -20,7 +20,7 @@ from autoloop.jit.stores import write_arrays, write_table
 from autoloop.library.python import numba_containers
 from autoloop.library.random import states
 from autoloop.staging.containers import handles
-from autoloop.staging.state import anatomy, holdings, objects, pytrees
+from autoloop.staging.state import ambient, anatomy, holdings, objects, pytrees
 from autoloop.staging.state.objects import UNBOUND, Namespace
 from autoloop.staging.state.stores import Store, need_items
 from autoloop.staging.templates.export import Plan, Run
@@ -173,6 +173,8 @@ class DirectResults(Results):
         for position, made, data, contents in self.outside.copier.byte_arrays:
             if made._data is not data or data.buffer.root.value is not contents:
                 changes.append(functools.partial(_write_store, _write_bytes, position, [self.plan(made._data)]))
+        if (context := ambient.decimal_context()) != self.outside.first_decimal_context:
+            changes.append(lambda run: ambient.set_decimal_context(context))
         if changes:
             changes += [functools.partial(_write_typed, position) for position in self.outside.copier.typed]
         if not (arrays or changes):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import types
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from autoloop.jit import roots
 from autoloop.jit.copies import Copier, Copy
 from autoloop.jit.inputs import Spec, Walk
 from autoloop.jit.unconverted import Unconverted, is_user_module
-from autoloop.staging.state import hidden_state, holdings, objects, surroundings
+from autoloop.staging.state import ambient, hidden_state, holdings, objects, surroundings
 from autoloop.staging.state.hidden_state import Opaque
 from autoloop.staging.state.objects import UNBOUND, Namespace
 from autoloop.tracing.context import current
@@ -50,6 +50,8 @@ class Outside:
         self._namespaces: dict[int, Namespace] = {}
         self._read: dict[Hashable, Any] = {}
         self._classes: set[type] = set()
+        self._unwatched = {read: repr(read()) for read in ambient.READERS}
+        self.first_decimal_context = ambient.decimal_context()
 
     def forbid_repeating(self) -> None:
         """The program has effects, so it cannot be a hopeful one."""
@@ -63,7 +65,9 @@ class Outside:
             self.token = self.copier.parameter(CALL_TOKEN, (), np.dtype(np.int32))
         return self.token
 
-    def copy_all(self, described: Iterable[tuple[Spec, Hashable, str]]) -> list[Any]:
+    def copy_all(self, described: Sequence[tuple[Spec, Hashable, str]]) -> list[Any]:
+        if any(ambient.holds_decimal(spec) for spec, _, _ in described):
+            self.watch_setting(ambient.decimal_context)
         made = [self.copier.copy(*each) for each in described]
         while self.copier.classes:
             self.watch_members(cls := self.copier.classes.pop())
@@ -76,6 +80,11 @@ class Outside:
             if base not in self._classes and objects.package_of_class(base) is None:
                 self._classes.add(base)
                 self.roots.append(roots.of_class(base))
+
+    def watch_setting(self, read: ambient.Reader) -> None:
+        """As the caller had it, though the function may have changed it since."""
+        if read in self._unwatched:
+            self.roots.append(roots.of_setting(read, self._unwatched.pop(read)))
 
     def read(self, key: Hashable, name: str, get: Callable[[Walk], Any], *, is_input: bool = False) -> Any:
         """The stand-in for what `get` gives. Numbers in it are constants, unless the function assigns to them."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import decimal
 import sys
 import types
 from collections.abc import Callable, Hashable, Iterator
@@ -28,7 +29,7 @@ from autoloop.jit.sizes import Length, Position
 from autoloop.jit.transformed_results import TransformedResults
 from autoloop.source import PROGRAM_FRAMES, room_for_frames
 from autoloop.staging.control import blocks
-from autoloop.staging.state import surroundings
+from autoloop.staging.state import hidden_state, surroundings
 from autoloop.staging.templates.export import Plan, Run
 from autoloop.tracing import failures, settings
 from autoloop.tracing.context import Decisions, Failure, Note, Reason, Trace, active
@@ -229,6 +230,7 @@ class Attempt:
                 jax.check_tracer_leaks(False),
                 jax.transfer_guard("allow"),
                 np.errstate(**error_state.untrapped()),
+                decimal.localcontext(),
             ):
                 yield
         finally:
@@ -252,6 +254,7 @@ class Attempt:
             has_operators=self.has_operators,
         )
         surroundings.outside.set(self.outside)
+        hidden_state.note_birth(decimal.getcontext())
         live, value = blocks.guarded(self._call)
         self.results = (
             DirectResults(self.outside, request.jit.donated) if request.direct else TransformedResults(self.outside)

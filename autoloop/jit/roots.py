@@ -82,6 +82,10 @@ def of_original(position: int, real: Any) -> Root:
     return unchanged("the object of a callback", test, functools.partial(of_original, position, real))
 
 
+def of_setting(read: Callable[[], object], text: str) -> Root:
+    return Root(read.__name__, lambda walk: repr(read()), ("same", Pin(text)), True)
+
+
 def of_jax_settings() -> Root:
     now = settings.of_a_direct_call()
     return unchanged("a setting of JAX's", lambda walk: settings.of_a_direct_call() == now, of_jax_settings)

@@ -70,7 +70,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return border.call(function, args, kwargs)
     if cls is _CACHE_WRAPPER:
         return memoised.call_memoised(function, args, kwargs)
-    if getattr(function, "__code__", None) in (_CONTEXT_WRAPPER, _DISPATCH_WRAPPER):
+    is_wrapper = getattr(function, "__code__", None) in (_CONTEXT_WRAPPER, _DISPATCH_WRAPPER)
+    if is_wrapper and _package(function.__wrapped__) != "numpy":
         return _call_wrapped(function, args, kwargs)
     result = foreign.call_library(function, package, args, kwargs)
     return memoised.made_here(result) if package == "functools" else result

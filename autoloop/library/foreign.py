@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import collections
+import decimal
 import functools
 import inspect
 import operator
@@ -18,7 +19,7 @@ from autoloop import internals
 from autoloop.library import any_function, known
 from autoloop.library.arrays import borrowed, creation, distributions, records, reductions, times, ufuncs
 from autoloop.library.numbers import by_type
-from autoloop.library.purity import READ_SETTINGS, check_repeatable, without_drawing
+from autoloop.library.purity import check_repeatable, without_drawing
 from autoloop.library.python import attributes, containers, numba_code, packed, progress, strings, text
 from autoloop.library.random import making
 from autoloop.library.table import Lacking, Rule, call, lacking, name_of, rule_for
@@ -29,7 +30,7 @@ from autoloop.staging.containers.handles import Handle
 from autoloop.staging.containers.letters import Chars, Spelled
 from autoloop.staging.control import branches
 from autoloop.staging.control.steps import Lazy, note_hashing, require_all_keys
-from autoloop.staging.state import hidden_state, holdings, objects, surroundings
+from autoloop.staging.state import ambient, hidden_state, holdings, objects, surroundings
 from autoloop.staging.state.stores import all_stores
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.rows import has_rows
@@ -66,8 +67,12 @@ def call_library(function: Any, package: str, args: Args, kwargs: Kwargs) -> Any
     if rule := _rule_of_family(function, args):
         return apply_rule(function, rule, args, kwargs)
     check_repeatable(function, package, args, kwargs)
-    if any(function is each for each in READ_SETTINGS):
-        return surroundings.outside().read(("setting", function), name, lambda walk: function())
+    if any(function is each for each in ambient.READERS):
+        surroundings.outside().watch_setting(function)
+    if package == "decimal" or any(each is decimal.Decimal for each in (*args, *kwargs.values())):
+        surroundings.outside().watch_setting(ambient.decimal_context)
+    if function is decimal.setcontext:
+        hidden_state.touch(decimal.getcontext())
     if package == "scipy":
         with without_drawing(function):
             return _call_numerical(function, args, kwargs)

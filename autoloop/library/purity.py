@@ -23,8 +23,8 @@ _PURE_PACKAGES = frozenset({
 })  # fmt: skip
 _IMPURE_NAMES = frozenset({
     "__import__", "astimezone", "breakpoint", "fromfile", "fromtimestamp", "genfromtxt", "id", "input", "load",
-    "loadtxt", "memmap", "now", "open", "save", "savetxt", "savez", "savez_compressed", "set_printoptions", "seterr",
-    "timestamp", "today", "urandom", "utcnow",
+    "loadtxt", "memmap", "now", "open", "printoptions", "save", "savetxt", "savez", "savez_compressed",
+    "set_printoptions", "seterr", "timestamp", "today", "urandom", "utcnow",
 })  # fmt: skip
 """The exceptions within those packages."""
 
@@ -32,9 +32,6 @@ _PURE_IN_SCIPY = frozenset({
     "_lib", "cluster", "constants", "differentiate", "fft", "fftpack", "integrate", "interpolate", "linalg", "ndimage",
     "odr", "optimize", "signal", "sparse", "spatial", "special", "stats",
 })  # fmt: skip
-READ_SETTINGS = (np.geterr, np.get_printoptions, np.getbufsize)
-"""These give what the caller has set, so every call asks them again."""
-
 _TAKE_A_SEED = frozenset({
     "default_rng", "Generator", "MT19937", "PCG64", "Philox", "Random", "RandomState", "SeedSequence", "SFC64",
 })  # fmt: skip

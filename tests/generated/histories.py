@@ -3,7 +3,7 @@
 from tests.generated.programs import Grammar
 
 PRELUDE = """\
-import collections, dataclasses, enum, functools
+import collections, dataclasses, decimal, enum, functools
 import numpy as np
 
 class Node:
@@ -40,6 +40,7 @@ BONDS, GRID = {(FIRST, SECOND): 3.0}, {Spot(0, 1): 2.0}
 PRICES = {"tea": 1.0, "jam": 2.5}
 VALUES, ITEMS = PRICES.values(), PRICES.items()
 TABLE, SCALE, CALLS, KEYED = np.arange(4.0), 2.0, 0, {1: 0.5}
+RATE = decimal.Decimal(1)
 
 def helper(x, shift=1.0):
     return x * SCALE + shift
@@ -78,7 +79,7 @@ EXPRESSIONS = {
         " | sum(q for _, q in ITEMS) | Phase.SOLID.density | Phase.FLUID.drag | workspace(4)[<counter>] | remembered(2)"
         " | BONDS.get((FIRST, SECOND), 0.0) | GRID.get(Spot(0, 1), 0.0) | FACTORS.get(STEPS[0], 0.0) | other.bias"
         " | sum(@.mass * q for @, q in arms.items())"
-        " | arms.get(<node>, 0.0) | float(isinstance(next(iter(KEYED)), int))",
+        " | arms.get(<node>, 0.0) | float(isinstance(next(iter(KEYED)), int)) | float(RATE / 3)",
         "",
     ),
     "node": ("FIRST | SECOND | NODES[0] | NODES[-1]", ""),
@@ -108,6 +109,7 @@ CHANGES = [
     "BONDS[FIRST, SECOND] += 1", "GRID[Spot(0, 1)] += 1",
     "other.bias += 1  # STEPS", "helper.__defaults__ = (3.0,)", "STEPS.reverse()", "KEYED = {1.0: 0.5}",
     "helper.__code__ = (lambda x, shift: x - shift).__code__", "CALLS = 10  # count",
+    "decimal.getcontext().prec = 3  # RATE",
 ]  # fmt: skip
 STATE = (
     "[vars(FIRST), vars(SECOND), TABLE, CALLS, PRICES, workspace(4), "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import decimal
 import re
 import traceback
 from typing import NamedTuple
@@ -30,6 +31,11 @@ def judge(program: Program, transform=autojit, *, rounds_as_numpy: bool = True) 
     grammar = program.grammar
     plain, twin = (define(grammar.prelude + program.source) for _ in range(2))
     transformed, strictness = transform(twin), Strictness(True, rounds_as_numpy and grammar.keeps_every_rounding)
+    with decimal.localcontext():  # A history may change it.
+        return _compared(program, plain, twin, transformed, strictness)
+
+
+def _compared(program: Program, plain, twin, transformed, strictness: Strictness) -> Verdict:
     for call in range(_CALLS):
         before = tuple(program.arguments(call, plain.__globals__)), {}
         expected, actual = _observed(plain, plain, program, call), _observed(transformed, twin, program, call)

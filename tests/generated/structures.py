@@ -138,6 +138,7 @@ STATEMENTS = {
         "ys = [@ + <digit> for @ in range(<int> % 4)]", "zs = [@ for @ in <List> if @ % 2]", "zs = <List>[-2:]",
         "<Int> = <int> % 13", "<List>.insert(<int>, <digit>)", "<List>.reverse()", "<List>.sort()",
         "<List>.append(<int> % 9)\n$1.reverse()",
+        "ys = [<int> % 9, *zs[:3], 8]\nys.reverse()\np = ys[0]",
     ],
     "queues": [
         "heapq.heappush(<List>, <int> % 9)", "if <List>:\n    p = heapq.heappop($1)",

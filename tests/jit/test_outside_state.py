@@ -1,5 +1,9 @@
 """What lies outside a call is read afresh, and changed for real."""
 
+import decimal
+import json
+from decimal import Decimal
+
 import numpy as np
 import pytest
 import scipy.stats
@@ -70,6 +74,70 @@ def test_an_outer_errstate_traps():
     with np.errstate(all="raise"), pytest.warns(UserWarning, match="plain Python"), pytest.raises(FloatingPointError):
         ratio(np.ones(2), np.zeros(2))
     assert ratio(np.ones(2), np.zeros(2))[0] == np.inf
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return x * float(Decimal(1) / 3)",
+        "return x * float(RATE / 3)",
+        "return x * sum(float(key / 3) for key in KEYED)",
+        "return x * float(json.loads('1.0', parse_float=Decimal) / 3)",
+        "return x * decimal.getcontext().prec",
+        "decimal.getcontext().prec += 2; return x * float(RATE / 3)",
+        "decimal.setcontext(decimal.Context(prec=4)); return x",
+        "with decimal.localcontext(rounding=decimal.ROUND_UP): return x * float(RATE / 3)",
+    ],
+)
+def test_the_decimal_context_is_read_and_changed_at_every_call(body):
+    names = {"decimal": decimal, "Decimal": Decimal, "json": json, "RATE": Decimal(1), "KEYED": {Decimal(2): 1.0}}
+    plain = define(f"def f(x):\n    {body}", **names)
+
+    def history(function):
+        for digits in 9, 3, 9:
+            with decimal.localcontext(prec=digits):
+                yield function(1.0), decimal.getcontext().prec
+
+    assert list(history(autojit(plain))) == list(history(plain))
+
+
+@pytest.mark.parametrize("change", ["decimal.getcontext().prec = 5", "decimal.setcontext(decimal.Context(prec=5))"])
+def test_the_data_cannot_decide_the_decimal_context(change):
+    with decimal.localcontext(prec=9):
+        assert_refused(define(f"def f(x):\n    if x[0] > 1:\n        {change}", decimal=decimal), np.ones(1))
+        assert decimal.getcontext().prec == 9
+
+
+@pytest.mark.parametrize(
+    "text", ["str(np.ones(2) / 3)", "f'{np.ones(2) / 3}'", "np.array2string(np.ones(2) / 3)", "repr([np.float64(1)])"]
+)
+def test_text_of_constants_follows_the_print_options(text):
+    plain = define(f"def f(): return {text}", np=np)
+    compiled = autojit(plain)
+    assert compiled() == plain()
+    with np.printoptions(precision=2, legacy="1.25"):
+        assert compiled() == plain()
+
+
+def test_print_options_are_refused_before_they_change():
+    def shown(x):
+        with np.printoptions(precision=2):
+            return str(x)
+
+    before = np.get_printoptions()
+    assert_refused(shown, np.ones(2), match="printoptions")
+    assert np.get_printoptions() == before
+
+
+def test_a_setting_is_read_as_the_function_has_changed_it():
+    def actions(x):
+        with np.errstate(divide="ignore"):
+            return x, np.geterr()["divide"], np.geterr()["over"]
+
+    compiled = autojit(actions)
+    assert compiled(1.0) == (1.0, "ignore", "warn")
+    with np.errstate(over="ignore"):
+        assert compiled(1.0) == (1.0, "ignore", "ignore")
 
 
 def test_helpers_nest_as_deep_as_the_limit_says():

@@ -15,7 +15,7 @@ from autoloop.ir.cropping import OPEN
 from autoloop.library.table import implements
 from autoloop.staging.containers.letters import Spelled
 from autoloop.staging.control import branches, effects
-from autoloop.staging.state import objects
+from autoloop.staging.state import objects, surroundings
 from autoloop.staging.state.stores import Store
 from autoloop.staging.templates.choice import Choice
 from autoloop.staging.templates.export import Exporter, Run
@@ -43,6 +43,8 @@ def deferred(function: Callable[..., str], *args: Any, **kwargs: Any) -> Any:
         return function(*plain_args, **plain_kwargs)
 
     if not exporter.values:
+        if exporter.has_numpy:
+            surroundings.outside().watch_setting(np.get_printoptions)
         return render(exporter.values)
     if all(map(_is_simple, (*args, *kwargs.values()))):
         # A bad format raises here, as in Python.

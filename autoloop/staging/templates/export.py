@@ -61,6 +61,7 @@ class Exporter:
         self.pads = pads
         self.values: list[Raw] = []
         self.origins: Origins = NONE
+        self.has_numpy = False
         self._positions: dict[int, int] = {}
         self._plans: dict[int, tuple[Any, Plan]] = {}
 
@@ -77,6 +78,7 @@ class Exporter:
         return lambda run: int(run.values[at])
 
     def plan(self, value: object) -> Plan:
+        self.has_numpy |= isinstance(value, (np.generic, np.ndarray, Array))
         if objects.is_value(value) or value is objects.UNBOUND or value is NO_VALUE:
             return lambda run: value
         if id(value) not in self._plans:
