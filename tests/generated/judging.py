@@ -9,7 +9,7 @@ import re
 import traceback
 from typing import NamedTuple
 
-from autoloop import AutoloopError, autojit
+from autoloop import AutoloopError, autojit, explain
 from tests.generated.programs import Program
 from tests.oracle import Observation, Strictness, define, disagreement, observe_in_place, run_cell
 
@@ -41,11 +41,24 @@ def _compared(program: Program, plain, twin, transformed, strictness: Strictness
         expected, actual = _observed(plain, plain, program, call), _observed(transformed, twin, program, call)
         if isinstance(actual.error, AutoloopError):
             return Verdict("refused", str(actual.error))
-        if found := disagreement(expected, actual, before, strictness):
+        found = disagreement(expected, actual, before, strictness)
+        if found and strictness.bits and _sums_an_unknown_count(transformed, program.arguments(call, twin.__globals__)):
+            found = disagreement(expected, actual, before, Strictness(True, False))
+        if found:
             if actual.error is None or type(actual.error) is type(expected.error):
                 return Verdict("wrong", f"call {call}: {found}")
             return Verdict("crashed", f"call {call}: {found}\n{''.join(traceback.format_exception(actual.error)[-5:])}")
     return Verdict("agree")
+
+
+def _sums_an_unknown_count(transformed, arguments) -> bool:
+    """Such a sum may be reordered, however short it turns out to be."""
+    return bool(
+        re.search(
+            r"range\(n\): .* carries .* on vectors",
+            str(explain(getattr(transformed, "compiled", transformed), *arguments)),
+        )
+    )
 
 
 def _observed(function, plain, program: Program, call: int) -> Observation:

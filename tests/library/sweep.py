@@ -1,6 +1,7 @@
 """Calls of every numerical function in the library's own table, with each dtype and each keyword, on edge values.
 
-The real function decides which arguments it takes. `python -m tests.library.sweep [pattern]` compares them all.
+The real function decides which arguments it takes.
+`python -m tests.library.sweep [pattern [backend]]` compares them all.
 """
 
 import functools
@@ -59,7 +60,10 @@ LEFT_OUT = re.compile(
     r"|np\.copyto\(P_f8, P_f8, where|np\.interp\(.*period"
 )
 """Arguments outside what the function is for, which it takes by accident. With a period, the points repeat."""
-ROUNDED = re.compile(r".*(factorial|multigammaln|scipy\.linalg\.norm)\(._f4|.*special.factorial\(._[iu]._edge")
+ROUNDED = re.compile(
+    r".*(factorial|multigammaln|scipy\.linalg\.norm)\(._f4|.*special.factorial\(._[iu]._edge"
+    r"|scipy\.linalg\.det\(._(f4|[iu]1)|.*polygamma\(._[iu]1"
+)
 """SciPy works in the narrow type, and gives 64 bits."""
 
 
@@ -159,7 +163,7 @@ def calls_of(name):
     return list(map(shaped.format, found)) if name.rpartition(".")[2] in UNSPECIFIED else found
 
 
-def faults(calls):
+def faults(calls, backend="native"):
     """A refusal is no fault."""
     found, together = cases.programs(calls, INPUTS)
     found = [(text, function, make, cases.outcome(function, make())) for text, function, make in found]
@@ -168,14 +172,15 @@ def faults(calls):
     for case in found:
         if not isinstance(case[3], Exception):
             groups[bool(re.search("_[iub]1", case[0]))].append(case)
-    every = (fault for group in groups.values() if group for fault in cases.faults_in(group, together, autojit))
+    compile = functools.partial(autojit, backend=backend)
+    every = (fault for group in groups.values() if group for fault in cases.faults_in(group, together, compile))
     return [fault for fault in every if f"->  {AutoloopError.__name__}" not in fault]
 
 
-def main(text=""):
+def main(text="", backend="native"):
     count = wrong = 0
     for name in filter(lambda name: re.search(text, name), names()):
-        found = faults(calls := calls_of(name))
+        found = faults(calls := calls_of(name), backend)
         count, wrong = count + len(calls), wrong + len(found)
         print(*found, sep="\n", end="\n" * bool(found), flush=True)
     print(f"{count} calls, {wrong} of them wrong")

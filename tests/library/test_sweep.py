@@ -4,7 +4,9 @@ import random
 
 import numpy as np
 import pytest
+import scipy.special
 
+from autoloop import autojit
 from tests.library import sweep
 from tests.oracle import assert_refused
 
@@ -25,6 +27,18 @@ def test_each_function_agrees_with_the_real_one(part):
 @pytest.mark.parametrize("name", ["max", "fmax", "minimum", "greater", "arcsin", "angle", "polyder", "var"])
 def test_every_call_of_a_function_with_awkward_edges(name):
     assert not sweep.faults(sweep.calls_of(f"np.{name}"))
+
+
+@pytest.mark.parametrize(
+    "name", ["scipy.special.polygamma", "scipy.special.expi", "scipy.special.gammainc", "np.linalg.matrix_rank"]
+)
+def test_a_twin_agrees_at_the_edges_on_xla(name):
+    assert not sweep.faults([call for call in sweep.calls_of(name) if "8_edge" in call], "xla")
+
+
+def test_polygamma_of_a_narrow_integer_is_not_narrow_on_xla():
+    found = autojit(lambda x: scipy.special.polygamma(100, x), backend="xla")(np.array([2], np.int8))
+    np.testing.assert_allclose(found, scipy.special.polygamma(100, [2.0]))
 
 
 def test_an_unsigned_index_that_wrapped_around_is_not_a_negative_one():

@@ -182,7 +182,8 @@ class _Call:
         results = [raws.cast(each, declared.result_dtype(name, self._working, each.dtype)) for each in results]
         self._shapes[:] = [each.shape for each in results]
         if name in _ITERATIVE:
-            return [*results, jnp.isnan(args[0]).any() if args else np.False_]
+            decomposes = args and (name != "matrix_rank" or np.ndim(args[0]) > 1)
+            return [*results, jnp.isnan(args[0]).any() if decomposes else np.False_]
         if name not in _FAILURES:
             return [*results, np.False_]
         finite = [jnp.isfinite(each).all() for each in jax.tree.leaves(args) if hasattr(each, "dtype")]

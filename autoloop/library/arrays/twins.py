@@ -1,4 +1,4 @@
-"""Linear algebra written with JAX, where JAX's function of the same name means something else than the real one."""
+"""Functions written with JAX, where JAX's function of the same name means something else than the real one."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import jax.scipy.linalg
+import jax.scipy.special
 import numpy as np
 
+from autoloop.values import raw as raws
 from autoloop.values.raw import Raw
 
 _MOST_SQUARINGS = 64  # JAX's 16 give NaN from a norm of 7e5 on.
@@ -91,6 +93,12 @@ def _scipy_solve(
     return jax.scipy.linalg.solve(a, b, lower, assume_a=assume_a or "gen")
 
 
+def _cond(x: Raw, p: Any = None) -> Raw:
+    """JAX's is NaN for a matrix of zeros."""
+    value = jnp.linalg.cond(x, p)
+    return jnp.where(jnp.isnan(value) & ~jnp.isnan(x).any((-2, -1)), np.inf, value)
+
+
 def _expm(A: Raw) -> Raw:
     return jax.scipy.linalg.expm(A, max_squarings=_MOST_SQUARINGS)
 
@@ -111,10 +119,19 @@ def _toeplitz(c: Raw, r: Raw | None = None) -> Raw:
     return jnp.where(below >= 0, c[..., np.maximum(below, 0)], r[..., np.maximum(-below, 0)])
 
 
+def _polygamma(n: Any, x: Any) -> Raw:
+    """JAX takes a narrow integer as a narrow float, and has NaN at the poles."""
+    x = raws.cast(jnp.asarray(x), np.dtype(np.float64))
+    at_pole = jnp.where(jnp.asarray(n) % 2 == 1, np.inf, -np.inf)
+    value = jnp.where(x == 0, -jnp.copysign(np.inf, x), jax.scipy.special.polygamma(n, x))
+    return jnp.where((x <= 0) & (x == jnp.floor(x)) & (n > 0), at_pole, value)
+
+
 TWINS: dict[str, Callable[..., Any]] = {
     "scipy.linalg.toeplitz": _toeplitz,
     "numpy.polyder": _polyder,
     "numpy.linalg.cholesky": _cholesky,
+    "numpy.linalg.cond": _cond,
     "numpy.linalg.det": _det,
     "numpy.linalg.eigh": functools.partial(_eigh, function=jnp.linalg.eigh),
     "numpy.linalg.eigvalsh": functools.partial(_eigh, function=jnp.linalg.eigvalsh),
@@ -125,4 +142,5 @@ TWINS: dict[str, Callable[..., Any]] = {
     "scipy.linalg.eigh": _scipy_eigh,
     "scipy.linalg.expm": _expm,
     "scipy.linalg.solve": _scipy_solve,
+    "scipy.special.polygamma": _polygamma,
 }

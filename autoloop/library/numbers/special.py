@@ -62,6 +62,11 @@ def _beta(a: Raw, b: Raw) -> Raw:
     return size * jnp.where(_is_pole(a) | _is_pole(b), sign_at_pole, sign)
 
 
+def _is_flat(a: Raw, x: Raw) -> Raw:
+    """Whether the gamma distribution of shape `a` has all its mass beyond `x`."""
+    return (a == np.inf) & (x >= 0) & (x < np.inf)
+
+
 def _divergence(function: Callable[[Raw, Raw], Raw], x: Raw, y: Raw) -> Raw:
     return jnp.where(jnp.isnan(x) | jnp.isnan(y), np.nan, jnp.where((x < 0) | (y < 0), np.inf, function(x, y)))
 
@@ -75,17 +80,18 @@ _MENDED: dict[str, Callable[..., Raw]] = {
     "betaln": _betaln,
     "digamma": lambda x: jnp.where(x == 0, -jnp.copysign(np.inf, x), special.digamma(x)),
     "erfcinv": lambda x: -special.ndtri(x / 2) / 2**0.5,
-    "expi": lambda x: jnp.where(x == 0, -np.inf, special.expi(x)),
+    "exp1": lambda x: jnp.where(x == np.inf, 0, special.exp1(x)),
+    "expi": lambda x: jnp.select([x == 0, x == np.inf, x == -np.inf], [-np.inf, x, -0.0], special.expi(x)),
     "gamma": functools.partial(exact_at_integers, special.gamma),
-    "gammainc": lambda a, x: jnp.where((a == 0) & (x > 0), 1, special.gammainc(a, x)),
-    "gammaincc": lambda a, x: jnp.where((a == 0) & (x > 0), 0, special.gammaincc(a, x)),
+    "gammainc": lambda a, x: jnp.select([(a == 0) & (x > 0), _is_flat(a, x)], [1, 0], special.gammainc(a, x)),
+    "gammaincc": lambda a, x: jnp.select([(a == 0) & (x > 0), _is_flat(a, x)], [0, 1], special.gammaincc(a, x)),
     "gammaln": lambda x: jnp.where(x == -np.inf, x, special.gammaln(x)),
     "kl_div": functools.partial(_divergence, special.kl_div),
     "log_expit": lambda x: -jnp.logaddexp(0, -x),
     "rel_entr": functools.partial(_divergence, _rel_entr),
 }
 _AS_IN_JAX = """
-    betainc entr erf erfc erfinv exp1 expit gammasgn i0 i0e i1 i1e log_ndtr logit ndtr ndtri spence xlog1py xlogy
+    betainc entr erf erfc erfinv expit gammasgn i0 i0e i1 i1e log_ndtr logit ndtr ndtri spence xlog1py xlogy
 """
 # These compile to a few operations, which fuse and run on vectors.
 _COMPILED = "digamma entr erf erfc erfinv expit gammaln gammasgn kl_div log_expit ndtr rel_entr xlog1py xlogy"
