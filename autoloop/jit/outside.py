@@ -51,6 +51,7 @@ class Outside:
         self._read: dict[Hashable, Any] = {}
         self._classes: set[type] = set()
         self._unwatched = {read: repr(read()) for read in ambient.READERS}
+        self.streams: dict[str, object] = {"stdout": sys.stdout, "stderr": sys.stderr}
         self.first_decimal_context = ambient.decimal_context()
 
     def forbid_repeating(self) -> None:

@@ -22,9 +22,10 @@ _PURE_PACKAGES = frozenset({
     "textwrap", "types", "typing", "unicodedata",
 })  # fmt: skip
 _IMPURE_NAMES = frozenset({
-    "__import__", "astimezone", "breakpoint", "fromfile", "fromtimestamp", "genfromtxt", "id", "input", "load",
-    "loadtxt", "memmap", "now", "open", "printoptions", "save", "savetxt", "savez", "savez_compressed",
-    "set_printoptions", "seterr", "timestamp", "today", "urandom", "utcnow",
+    "DataSource", "NpzFile", "__import__", "astimezone", "breakpoint", "dump", "fromfile", "fromregex", "fromtimestamp",
+    "genfromtxt", "id", "info", "input", "load", "load_library", "load_npz", "loadtxt", "memmap", "now", "open",
+    "open_memmap", "printoptions", "save", "save_npz", "savetxt", "savez", "savez_compressed", "set_printoptions",
+    "seterr", "show_config", "show_runtime", "timestamp", "today", "urandom", "utcnow",
 })  # fmt: skip
 """The exceptions within those packages."""
 
@@ -101,7 +102,7 @@ def check_repeatable(function: object, package: str, args: Sequence[Any], kwargs
         refuse(f"`{name_of(function)}` {found[0]}", found[1])
     if function is np.datetime64 and args and isinstance(args[0], str) and args[0].lower() in ("now", "today"):
         refuse("This reads the clock, and would do so only while compiling.", "Read it outside, and pass it in.")
-    if function is np.errstate and {"raise", "call"} & {value for value in args if isinstance(value, str)}:
+    if name == "errstate" and {"raise", "call"} & {value for value in args if isinstance(value, str)}:
         refuse("Compiled code does not trap floating-point errors.", "Test the result with `np.isfinite`.")
     for value in (owner, *args):
         if hidden_state.has_hidden_state(value) and not isinstance(value, Lazy):

@@ -1,14 +1,20 @@
 """What lies outside a call is read afresh, and changed for real."""
 
 import decimal
+import importlib
+import inspect
 import json
+import sys
 from decimal import Decimal
 
 import numpy as np
 import pytest
+import scipy.sparse
+import scipy.special
 import scipy.stats
 
 from autoloop import autojit
+from autoloop.library import purity
 from tests.generated import histories
 from tests.oracle import assert_refused, assert_same, define, run_cell
 
@@ -138,6 +144,32 @@ def test_a_setting_is_read_as_the_function_has_changed_it():
     assert compiled(1.0) == (1.0, "ignore", "warn")
     with np.errstate(over="ignore"):
         assert compiled(1.0) == (1.0, "ignore", "ignore")
+
+
+@pytest.mark.parametrize("module", ["numpy", "numpy.lib.format", "numpy.lib.npyio", "numpy.rec", "scipy.sparse"])
+def test_no_function_that_takes_a_path_counts_as_pure(module):
+    def takes_a_path(function):
+        try:
+            return bool({"file", "fname", "filename", "destpath", "fd"} & inspect.signature(function).parameters.keys())
+        except (TypeError, ValueError):
+            return False
+
+    names = [name for name, each in vars(importlib.import_module(module)).items() if takes_a_path(each)]
+    assert names and all(purity.objection(module, name) for name in names)
+
+
+def test_files_and_streams_are_not_used_just_once(tmp_path):
+    scipy.sparse.save_npz(path := str(tmp_path / "matrix.npz"), scipy.sparse.csr_array(np.eye(2)))
+    assert_refused(lambda x: x * scipy.sparse.load_npz(path).sum(), 1.0, match="load_npz")
+    assert_refused(lambda: json.dump([1], sys.stdout), match="dump")
+
+
+def test_scipy_cannot_be_told_to_trap():
+    def strict(x):
+        with scipy.special.errstate(all="raise"):
+            return scipy.special.gamma(x)
+
+    assert_refused(strict, 1.0, match="trap")
 
 
 def test_helpers_nest_as_deep_as_the_limit_says():

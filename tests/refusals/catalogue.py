@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 PRELUDE = """\
-import array, collections, dataclasses, functools, heapq, itertools, math, os, random, sys, time
+import array, collections, contextlib, dataclasses, functools, heapq, itertools, math, os, random, sys, time
 import jax, jax.numpy as jnp, numpy as np, scipy.linalg, scipy.optimize, scipy.stats
 A, K = np.array([3.0, 1.0, 2.0, 5.0, 4.0]), np.array([2, 0, 1, 2, 1])
 M = np.arange(25.0).reshape(5, 5) % 7 + 9 * np.eye(5)

@@ -128,6 +128,8 @@ def _print(*args: Any, sep: Any = " ", end: Any = "\n", file: Any = None, flush:
     if not any(file is each for each in (None, sys.stdout, sys.stderr)):
         refuse("`print` writes to a file, which compiled code cannot hold.", "Print to `sys.stdout` or `sys.stderr`.")
     stream = "stderr" if file is sys.stderr and file is not sys.stdout else "stdout"
+    if getattr(sys, stream) is not surroundings.outside().streams[stream]:
+        refuse("This prints where the function has redirected the output.", "Redirect it around the call.")
     exporter = Exporter()
     plan = exporter.plan((tuple(map(branches.bound, args)), sep, end))
 

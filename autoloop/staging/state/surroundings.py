@@ -28,6 +28,7 @@ class Outside(Protocol):
 
     assumed_numpy: bool
     shared: list[Any]
+    streams: dict[str, object]
     functions: dict[int, types.FunctionType]
 
     @property
