@@ -38,7 +38,7 @@ def described(name: str, get: Callable[[Walk], Any], walk: Walk, *, static: bool
     """Adds the root's leaves to `walk`."""
     value, size, root = get(walk), walk.size(), Root(name, get, (), static, packs=packs)
     spec = root.described(value, walk)
-    is_settled = size == walk.size() and not _refers_back(spec)
+    is_settled = size == walk.size() and not _may_change(spec)
     return root._replace(spec=spec, value=value if is_settled else NOTHING)
 
 
@@ -91,8 +91,11 @@ def of_jax_settings() -> Root:
     return unchanged("a setting of JAX's", lambda walk: settings.of_a_direct_call() == now, of_jax_settings)
 
 
-def _refers_back(spec: Spec) -> bool:
-    return spec[0] == "again" or (spec[0] in ("object", "function") and any(map(_refers_back, spec[2])))
+def _may_change(spec: Spec) -> bool:
+    """Though it brought no mutable object: it holds one that was met before, or the keywords of a `partial`."""
+    if spec[0] not in ("object", "function"):
+        return bool(spec[0] == "again")
+    return bool(spec[1].cls is functools.partial and spec[1].keys) or any(map(_may_change, spec[2]))
 
 
 def are_all_same(roots: list[Root], walk: Walk) -> bool:

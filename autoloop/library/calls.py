@@ -123,5 +123,12 @@ def _call_wrapped(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     """The standard library's decorators would call the user's function unconverted."""
     inner = function.__wrapped__
     if getattr(function, "__code__", None) is _DISPATCH_WRAPPER:
-        return call(function.dispatch(call(type, args[0])), *args, **kwargs)
+        return call(_registered(function, call(type, args[0])), *args, **kwargs)
     return contextlib.contextmanager(user_code.prepared(inner))(*args, **kwargs)
+
+
+def _registered(function: Any, cls: type) -> Any:
+    """A `singledispatch` from outside may have gained another by the next call."""
+    if isinstance(getattr(function.__wrapped__, "__globals__", None), objects.Namespace):
+        return function.dispatch(cls)
+    return surroundings.outside().read((function, cls), function.__name__, lambda walk: function.dispatch(cls))

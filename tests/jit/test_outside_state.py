@@ -172,6 +172,23 @@ def test_scipy_cannot_be_told_to_trap():
     assert_refused(strict, 1.0, match="trap")
 
 
+@pytest.mark.parametrize(
+    ("made", "use", "change"),
+    [
+        ("functools.partial(pow, exp=2)", "held(3)", "held.keywords['exp'] = 3"),
+        ("ITEMS.__len__", "held()", "ITEMS.append(2.0)"),
+        ("TABLE.__getitem__", "max(range(2), key=held)", "TABLE[0] = 5"),
+        ("functools.singledispatch(lambda v: 1)", "held(x)", "held.register(float, lambda v: 5)"),
+    ],
+)
+def test_a_callable_is_not_fixed_if_what_it_holds_can_change(made, use, change):
+    source = f"import functools\nITEMS, TABLE = [1.0], np.arange(2.0)\nheld = {made}\ndef f(x): return x + {use}"
+    compiled = autojit(plain := define(source, np=np))
+    assert compiled(1.0) == (first := plain(1.0))
+    run_cell(change, plain.__globals__)
+    assert compiled(1.0) == plain(1.0) != first
+
+
 def test_helpers_nest_as_deep_as_the_limit_says():
     helpers = "".join(f"def h{k + 1}(v): return h{k}(v * 0.5) if v > 0 else v\n" for k in range(150))
     assert_same(define(f"def h0(v): return v\n{helpers}def f(x): return h150(x[1])"), np.ones(2))

@@ -98,6 +98,8 @@ def split(value: Any) -> tuple[Shape, list[Any]] | None:
         return Shape(cls, ()), [value.__func__, value.__self__]
     if cls is types.BuiltinMethodType and is_mutable(value.__self__):
         return Shape(cls, (value.__name__,)), [value.__self__]
+    if cls is types.MethodWrapperType and type(value.__self__) in (*SEQUENCES, *DICTS, np.ndarray):
+        return Shape(cls, (value.__name__,)), [value.__self__]
     if cls is functools.partial:
         return Shape(cls, tuple(value.keywords)), [value.func, value.args, *value.keywords.values()]
     if cls is np.vectorize and callable(value.pyfunc):
@@ -135,6 +137,7 @@ _BUILDERS: dict[type, Any] = {
     types.FunctionType: _function,
     types.MethodType: lambda shape, function, owner: types.MethodType(function, owner),
     types.BuiltinMethodType: lambda shape, owner: getattr(owner, shape.keys[0]),
+    types.MethodWrapperType: lambda shape, owner: getattr(owner, shape.keys[0]),
     functools.partial: lambda shape, f, args, *values: functools.partial(f, *args, **dict(zip(shape.keys, values))),
     np.vectorize: lambda shape, function: np.vectorize(function, *shape.extra),
     frozenset: lambda shape, *members: frozenset(members),
