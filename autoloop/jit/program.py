@@ -28,7 +28,7 @@ from autoloop.jit.roots import Root
 from autoloop.jit.sizes import Length, Position
 from autoloop.jit.transformed_results import TransformedResults
 from autoloop.source import PROGRAM_FRAMES, room_for_frames
-from autoloop.staging.control import blocks
+from autoloop.staging.control import blocks, unfinished
 from autoloop.staging.state import hidden_state, surroundings
 from autoloop.staging.templates.export import Plan, Run
 from autoloop.tracing import failures, settings
@@ -242,7 +242,8 @@ class Attempt:
             return self._program(jax.make_jaxpr(self.outputs)())
 
     def outputs(self) -> list[Any]:
-        return self._trace_border()
+        with unfinished.closing_all():
+            return self._trace_border()
 
     def _trace_border(self) -> list[Any]:
         request, trace = self.request, self.trace
@@ -256,6 +257,8 @@ class Attempt:
         surroundings.outside.set(self.outside)
         hidden_state.note_birth(decimal.getcontext())
         live, value = blocks.guarded(self._call)
+        if live:
+            unfinished.refuse_lost_cleanup()
         self.results = (
             DirectResults(self.outside, request.jit.donated) if request.direct else TransformedResults(self.outside)
         )

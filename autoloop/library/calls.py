@@ -15,7 +15,7 @@ from autoloop.library.python import attributes, comparisons, items, memoised, ne
 from autoloop.library.table import RULES, Rule, rule_for
 from autoloop.source import JAX_PACKAGES, package_of
 from autoloop.staging.containers.handles import Handle
-from autoloop.staging.control import branches
+from autoloop.staging.control import branches, unfinished
 from autoloop.staging.state import hidden_state, objects, surroundings
 from autoloop.staging.templates.choice import Choice
 from autoloop.values.traced import Traced
@@ -124,7 +124,7 @@ def _call_wrapped(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     inner = function.__wrapped__
     if getattr(function, "__code__", None) is _DISPATCH_WRAPPER:
         return call(_registered(function, call(type, args[0])), *args, **kwargs)
-    return contextlib.contextmanager(user_code.prepared(inner))(*args, **kwargs)
+    return contextlib.contextmanager(unfinished.watched(user_code.prepared(inner), is_manager=True))(*args, **kwargs)
 
 
 def _registered(function: Any, cls: type) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import weakref
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -184,6 +185,7 @@ class Mark(NamedTuple):
     failures: int
     notes: int
     seals: int
+    generators: int
     unrolled_steps: int
 
 
@@ -209,14 +211,16 @@ class Trace:
         self.failures: list[Failure] = []
         self.notes: list[Note] = []
         self.seals: dict[int, Seal] = {}
+        self.generators: list[tuple[weakref.ref[Any], Any, Place | None]] = []
+        """Those of the user's that have a cleanup, each with its function and where it started."""
         self.owned: dict[PerTrace[Any], Any] = {}
 
     def mark(self) -> Mark:
-        return Mark(len(self.failures), len(self.notes), len(self.seals), self.unrolled_steps)
+        return Mark(len(self.failures), len(self.notes), len(self.seals), len(self.generators), self.unrolled_steps)
 
     def rewind(self, mark: Mark, *, keeps_seals: bool = False) -> None:
         """Forget what was recorded since. Variables, arrays and objects are put back by their journal."""
-        del self.failures[mark.failures :], self.notes[mark.notes :]
+        del self.failures[mark.failures :], self.notes[mark.notes :], self.generators[mark.generators :]
         self.unseal(mark, lambda target: keeps_seals)
         self.unrolled_steps = mark.unrolled_steps
 

@@ -22,7 +22,7 @@ from autoloop.library.table import call, implements
 from autoloop.operators import converted, pushing
 from autoloop.source import generator_origin, is_user_code
 from autoloop.staging.containers.ragged import Row
-from autoloop.staging.control import blocks, branches
+from autoloop.staging.control import blocks, branches, unfinished
 from autoloop.staging.control.budget import call_depth, calls_made
 from autoloop.staging.control.steps import Lazy
 from autoloop.staging.state import holdings, objects, pytrees, surroundings
@@ -85,7 +85,7 @@ def _generator(function: types.FunctionType, args: Sequence[Any], kwargs: dict[s
     # A loop's body runs inside the twin, where a handler of the generator's would catch the body's exceptions.
     twin = None if origin is None or has_handler(origin) else pushing(function)
     function(*args, **kwargs).close()  # Wrong arguments raise now, as in Python.
-    return started(function, twin, args, kwargs)
+    return started(unfinished.watched(function), twin, args, kwargs)
 
 
 def has_handler(code: types.CodeType) -> bool:
