@@ -1,6 +1,7 @@
 """The kinds of random program, and the ways to run one."""
 
 import contextlib
+import dataclasses
 import functools
 import random
 import traceback
@@ -58,7 +59,10 @@ def program_of(kind, seed):
 
 
 def judge_on(route, program):
-    return judge(program, compiler(route), rounds_as_numpy=route in ("native", "open"))
+    is_native = route in ("native", "open")
+    if not is_native and program.grammar is scalars.GRAMMAR:
+        program = dataclasses.replace(program, grammar=scalars.WITHOUT_SUBNORMALS)  # XLA flushes them to zero.
+    return judge(program, compiler(route), rounds_as_numpy=is_native)
 
 
 def verdict_on(kind, route, seed):

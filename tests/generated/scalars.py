@@ -1,5 +1,8 @@
 """Programs on numbers of every type, which change type with the path, and have edge values."""
 
+import dataclasses
+import functools
+
 import numpy as np
 
 from tests.generated.programs import Grammar
@@ -82,15 +85,14 @@ LOOPS = [
     "for @, z in enumerate(<array>):",
     "@ = 0\nwhile @ < n - 1:\n    @ += 1",
 ]
-_EDGES = np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-310, 1e308, 1.0, 1.0, -2.5])
 
 
-def values(rng, seed, namespace):
+def values(rng, seed, namespace, tiny=1e-310, huge=1e308):
     def column(name, dtype):
         if name == "stamps":
             return 1_700_000_000_123_456_789 + rng.integers(0, 20, 6)
         if name == "edge":
-            return rng.choice(_EDGES, 6)
+            return rng.choice([np.nan, np.inf, -np.inf, 0.0, -0.0, tiny, huge, 1.0, 1.0, -2.5], 6)
         if np.dtype(dtype).kind not in "iu":
             return rng.random(6) < 0.5 if name == "bools" else (rng.normal(size=6) * 3).astype(dtype)
         info, small = np.iinfo(dtype), rng.integers(-3 if name[0] == "i" else 0, 7, 6).astype(dtype)
@@ -107,3 +109,4 @@ GRAMMAR = Grammar(
     PRELUDE, (*DTYPES, "n", "t"), values, LOCALS, EXPRESSIONS, STATEMENTS, BRANCHES, LOOPS,
     most_loops=2, most_statements=5, keeps_every_rounding=True,
 )  # fmt: skip
+WITHOUT_SUBNORMALS = dataclasses.replace(GRAMMAR, values=functools.partial(values, tiny=1e-200, huge=1e200))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import multiprocessing
 import os
 from collections.abc import Callable, Iterator
@@ -18,6 +19,8 @@ def exit_at_zero(seed: int) -> Verdict:
 
 
 def _work(judge: Callable[[int], Verdict], seeds: range, pipe) -> None:
+    gc.freeze()  # Collections need not walk JAX's modules.
+    gc.set_threshold(20_000)
     for seed in seeds:
         pipe.send(judge(seed))
 
