@@ -41,6 +41,11 @@ EXPRESSIONS = {
     "item": ("<array>[<index>]", ""),
     "array": (" | ".join(name for name in DTYPES if name not in ("stamps", "u64")) + " | f64 | edge | i64", ""),
     "narrow": ("i8 | i16 | u8 | u16 | i32", ""),
+    "typed": (
+        "int(i64[<index>]) | int(stamps[<index>]) | i32[<index>] | u32[<index>] | i64[<index>] | np.int64(<digit>)"
+        " | i16[<index>] | <digit> | f32[<index>]",
+        "",
+    ),
     "ordered": ("stamps | stamps | i64 | u64 | f32 | edge | i16", ""),
     "index": ("<digit> | <counter> | <counter> | -1", ""),
     "Var": ("x | y | z | x | y", ""),
@@ -63,6 +68,10 @@ STATEMENTS = {
         "low = min(low, <ordered>[<index>])", "if <ordered>[<index>] > high:\n    high, at = $1[$2], $2",
         "if <num> < low:\n    low = $1", "if low < 6 and low >= 0:\n    y = f64[low]", "flag = low == high",
         "if math.isfinite(high) and abs(high) < 2e18 and high >= 0:\n    whole[<index>] = high",
+    ],
+    "joins": [
+        "<Var> = [<typed>, <typed>, <typed>][u8[<index>] % 3]", "<Var> = <typed> if <test> else <typed>",
+        "flag = abs(<Var>) > 2**35", "z = x + y", "at += <Var> < -(2**33) or $1 > 2**33",
     ],
     "integers": [
         "k = <int> % 1000", "if <int> + 1 < len(cells) and $1 >= 0:\n    cells[$1 + 1] += 1", "whole[<index>] = <int>",

@@ -81,9 +81,33 @@ class _Paths:
         """One tag at a time, so that the new tag is a plain `and` or `or` of the old ones, which passes can follow."""
         some = next((result for result in results if result is not _RAISED), 0)
         results = [some if result is _RAISED else result for result in results]
-        for tag, count in reversed(self._tags.values()):
-            results = [choose(tag, results[k : k + count]) for k in range(0, len(results), count)]
+        if _narrows_in_part(results):
+            return choose(self.selector, results)
+        return _chosen(list(self._tags.values()), results)
+
+
+def _chosen(tags: list[tuple[Scalar, int]], results: list[Any]) -> Any:
+    """Joining some results may check that they fit one type, which counts only on their paths."""
+    if not tags:
         return results[0]
+    (tag, count), options = tags[0], []
+    size = len(results) // count
+    for k in range(count):
+        with failures.only_if(functools.partial(_is_on, tag, k)):
+            options.append(_chosen(tags[1:], results[k * size : (k + 1) * size]))
+    return choose(tag, options)
+
+
+def _is_on(tag: Scalar, k: int) -> Any:
+    return integers.flag(is_case(tag, k))
+
+
+def _narrows_in_part(results: Values) -> bool:
+    """Whether some of them would put a Python int in a type that may not hold it, where all together need not."""
+    types = {(kind_of(result), dtype_of(result)) for result in results if is_number(result)}
+    python_ints = {(kind, dtype) for kind, dtype in types if (kind, dtype.kind) == (Kind.PYTHON, "i")}
+    others = {dtype.name for _, dtype in types - python_ints}
+    return bool(python_ints) and len(others) > 1 and not others.isdisjoint(("int32", "uint32", "uint64"))
 
 
 def _case(number: Mixed, k: int) -> Any:

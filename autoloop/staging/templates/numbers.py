@@ -69,7 +69,9 @@ def _rank(case: Number) -> tuple[Any, ...]:
 
 
 def _join_promoted(a: Number, b: Number, widen: bool) -> Number:
-    dtype, lo, hi = _promoted(a, b), min(a.lo, b.lo), max(a.hi, b.hi)
+    dtype = _promoted(a, b)
+    a, b = _uncut(a, dtype), _uncut(b, dtype)
+    lo, hi = min(a.lo, b.lo), max(a.hi, b.hi)
     if raws.letter(dtype) not in "iu":
         lo, hi = (0, 1) if raws.letter(dtype) == "b" else (0, 0)
     else:
@@ -79,6 +81,16 @@ def _join_promoted(a: Number, b: Number, widen: bool) -> Number:
             hi = a.hi if b.hi <= a.hi else _widened(a.hi, b.hi, most)
         lo, hi = max(lo, least), min(hi, most)
     return Number(dtype, max(a.kind, b.kind), a.weak and b.weak, lo, hi, None, a.origins | b.origins)
+
+
+def _uncut(number: Number, dtype: np.dtype) -> Number:
+    """A range that was cut to fit the promoted type is the cases' own again in a wider type, which has no check."""
+    if not number.cases or number.dtype == dtype or raws.letter(number.dtype) not in "iu":
+        return number
+    least, most = limits_of(number.dtype)
+    lo = min(case.lo for case in number.cases) if number.lo == least else number.lo
+    hi = max(case.hi for case in number.cases) if number.hi == most else number.hi
+    return dataclasses.replace(number, lo=lo, hi=hi)
 
 
 def _widened(old: int, new: int, most: int) -> int:
