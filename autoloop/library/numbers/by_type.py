@@ -78,7 +78,6 @@ class _Paths:
         return results
 
     def chosen(self, results: list[Any]) -> Any:
-        """One tag at a time, so that the new tag is a plain `and` or `or` of the old ones, which passes can follow."""
         some = next((result for result in results if result is not _RAISED), 0)
         results = [some if result is _RAISED else result for result in results]
         if _narrows_in_part(results):
@@ -87,7 +86,10 @@ class _Paths:
 
 
 def _chosen(tags: list[tuple[Scalar, int]], results: list[Any]) -> Any:
-    """Joining some results may check that they fit one type, which counts only on their paths."""
+    """One tag at a time, so that the new tag is a plain `and` or `or` of the old ones, which passes can follow.
+
+    Joining some results may check that they fit one type, which counts only on their paths.
+    """
     if not tags:
         return results[0]
     (tag, count), options = tags[0], []
